@@ -1,0 +1,1 @@
+beamlet_plugin(cpu SOURCES backend.c elements.c PROVIDES backend:cpu)

@@ -1,0 +1,102 @@
+#include "elements.h"
+
+#include "beamlet/element.h"
+
+/* A transposition goes in tiles of this many rows, so that each cache line is fetched once. */
+enum { TILE = 256 };
+
+typedef struct line {
+  char *to;
+  const char *from;
+  int64_t to_stride, from_stride;
+  int64_t n;
+} line;
+
+/* Inlined with constant dtypes, this becomes a plain loop. */
+BL_INLINE void convert_as(line l, bl_dtype to, bl_dtype from) {
+  if (l.to_stride == 1 && l.from_stride == 1) {
+    for (int64_t i = 0; i < l.n; i++) bl_convert_value(l.to, to, i, l.from, from, i);
+    return;
+  }
+  for (int64_t i = 0; i < l.n; i++) {
+    bl_convert_value(l.to, to, i * l.to_stride, l.from, from, i * l.from_stride);
+  }
+}
+
+static void convert_line(line l, bl_dtype to, bl_dtype from) {
+  /* A copy is made as integers, which keeps every bit of a NaN. */
+  switch (to == from ? bl_dtype_size(to) : 0) {
+  case 1: convert_as(l, BL_U8, BL_U8); return;
+  case 2: convert_as(l, BL_U16, BL_U16); return;
+  case 4: convert_as(l, BL_U32, BL_U32); return;
+  case 8: convert_as(l, BL_U64, BL_U64); return;
+  default: break;
+  }
+  switch (to == BL_F32 ? from : BL_ANY_DTYPE) {
+#define CASE(name, type) \
+  case name: convert_as(l, BL_F32, name); return;
+    BL_SIGNED_TYPES(CASE)
+    BL_UNSIGNED_TYPES(CASE)
+    CASE(BL_BOOL, uint8_t)
+    CASE(BL_F64, double)
+#undef CASE
+  default: convert_as(l, to, from);
+  }
+}
+
+typedef struct walk {
+  const bl_tensor *to, *from;
+  int64_t to_size, from_size;
+  int inner; /* the dimension that lines run along */
+} walk;
+
+static void convert_from(const walk *w, line l, int dim) {
+  if (dim == w->inner) dim++;
+  if (dim >= w->to->rank) {
+    convert_line(l, w->to->dtype, w->from->dtype);
+    return;
+  }
+  for (int64_t i = 0; i < w->to->shape[dim]; i++) {
+    convert_from(w, l, dim + 1);
+    l.to += w->to->strides[dim] * w->to_size;
+    l.from += w->from->strides[dim] * w->from_size;
+  }
+}
+
+static bool is_dense(const bl_tensor *tensor) {
+  int64_t stride = 1;
+  for (int d = tensor->rank; d-- > 0; stride *= tensor->shape[d]) {
+    if (tensor->shape[d] > 1 && tensor->strides[d] != stride) return false;
+  }
+  return true;
+}
+
+void bl_cpu_convert(const bl_tensor *to, const bl_tensor *from) {
+  int64_t count = bl_tensor_count(to);
+  if (count == 0) return;
+  if (is_dense(to) && is_dense(from)) {
+    convert_line((line){to->data, from->data, 1, 1, count}, to->dtype, from->dtype);
+    return;
+  }
+  walk w = {to, from, (int64_t)bl_dtype_size(to->dtype), (int64_t)bl_dtype_size(from->dtype), 0};
+  for (int d = 1; d < to->rank; d++) {
+    if (to->shape[d] > to->shape[w.inner]) w.inner = d;
+  }
+  line l = {to->data, from->data, to->strides[w.inner], from->strides[w.inner], 0};
+  for (int64_t left = to->shape[w.inner]; left > 0; left -= TILE) {
+    l.n = left < TILE ? left : TILE;
+    convert_from(&w, l, 0);
+    l.to += TILE * l.to_stride * w.to_size;
+    l.from += TILE * l.from_stride * w.from_size;
+  }
+}
+
+int64_t bl_cpu_count_nonfinite(const void *values, bl_dtype dtype, int64_t n) {
+  int64_t count = 0;
+  if (dtype == BL_F32) {
+    for (int64_t i = 0; i < n; i++) count += bl_is_nonfinite(values, BL_F32, i);
+  } else {
+    for (int64_t i = 0; i < n; i++) count += bl_is_nonfinite(values, dtype, i);
+  }
+  return count;
+}

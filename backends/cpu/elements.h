@@ -1,0 +1,11 @@
+/* The CPU's kernels for moving and checking values. */
+#ifndef BEAMLET_CPU_ELEMENTS_H
+#define BEAMLET_CPU_ELEMENTS_H
+
+#include "beamlet/tensor.h"
+
+/* to = from, for tensors of one shape with any strides and dtypes. */
+void bl_cpu_convert(const bl_tensor *to, const bl_tensor *from);
+int64_t bl_cpu_count_nonfinite(const void *values, bl_dtype dtype, int64_t n);
+
+#endif

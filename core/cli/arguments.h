@@ -1,0 +1,29 @@
+/* The command line. */
+#ifndef BEAMLET_CLI_ARGUMENTS_H
+#define BEAMLET_CLI_ARGUMENTS_H
+
+#include "beamlet/arena.h"
+#include "beamlet/job.h"
+
+typedef enum bl_command {
+  BL_RUN,
+  BL_CHECK,
+  BL_INSPECT,
+  BL_MODULES,
+  BL_HELP,
+  BL_SHOW_VERSION
+} bl_command;
+
+typedef struct bl_arguments {
+  bl_command command;
+  const char *operand;
+  bl_job_options options;
+  bool dot;
+} bl_arguments;
+
+extern const char BL_USAGE[];
+
+BL_MUST_USE bl_status bl_arguments_parse(bl_arena *arena, int argc, char **argv,
+                                         bl_arguments *arguments, bl_error *error);
+
+#endif

@@ -1,0 +1,71 @@
+#include "config/description.h"
+
+#include <string.h>
+
+#include "config/node.h"
+#include "config/params.h"
+#include "config/yaml.h"
+
+enum { MAX_THREADS = 1024, MAX_BATCH_EVENTS = 1 << 30, MAX_DEVICE = 1023 };
+
+static const bl_param PARAMS[] = {
+    BL_PARAM(bl_description, source, NODE, "where the events come from"),
+    BL_PARAM(bl_description, modules, NODE, "what to compute", .fallback = ""),
+    BL_PARAM(bl_description, sinks, NODE, "what to write", .fallback = ""),
+    BL_PARAM(bl_description, plugins, NODE, "shared objects to load", .fallback = ""),
+    BL_PARAM(bl_description, backend, TEXT, "where modules run", .fallback = "auto"),
+    {0},
+};
+static const char *const OTHER_KEYS[] = {"threads", "batch_events", "devices", NULL};
+
+static bl_status read_count(const bl_node *root, const char *key, int most, int64_t *count,
+                            bl_error *error) {
+  const bl_node *node = bl_node_get(root, key);
+  if (!node || node->kind == BL_NODE_NULL) return BL_OK;
+  if (node->text && (strcmp(node->text, "auto") == 0 ||
+                     (bl_parse_int(node->text, count) && *count >= 1 && *count <= most))) {
+    return BL_OK;
+  }
+  return BL_FAIL(error, BL_ERR_CONFIG, "%s: '%s' takes auto or a whole number from 1 to %d",
+                 node->where, key, most);
+}
+
+static bl_status read_device(const bl_node *root, int *device, bl_error *error) {
+  const bl_node *node = bl_node_get(root, "devices");
+  const bl_node *const *numbers = NULL;
+  size_t n = 0;
+  int64_t index = 0;
+  if (!node) return BL_OK;
+  BL_TRY(bl_node_texts(&node, &numbers, &n, error));
+  if (n != 1 || !bl_parse_int(numbers[0]->text, &index) || index < 0 || index > MAX_DEVICE) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s: 'devices' takes the number of one device, as in [1]",
+                   node->where);
+  }
+  *device = (int)index;
+  return BL_OK;
+}
+
+/* Takes an empty list for an empty mapping. */
+static bl_status check_named(const bl_node **node, bl_error *error) {
+  if (*node && (*node)->kind == BL_NODE_LIST && (*node)->n_items == 0) *node = NULL;
+  if (!*node || (*node)->kind == BL_NODE_MAP) return BL_OK;
+  return BL_FAIL(error, BL_ERR_CONFIG, "%s: '%s' takes a mapping, with a name for each entry",
+                 (*node)->where, (*node)->key);
+}
+
+bl_status bl_description_read(bl_arena *arena, const char *path, const bl_job_options *options,
+                              bl_description *description, bl_error *error) {
+  bl_node *root = NULL;
+  BL_TRY(bl_yaml_read_file(arena, path, &root, error));
+  for (size_t i = 0; i < options->n_sets; i++) {
+    BL_TRY(bl_node_set(arena, root, options->sets[i], error));
+  }
+  BL_TRY(bl_node_expand(arena, root, error));
+  *description = (bl_description){.path = path, .root = root};
+  BL_TRY(bl_params_parse(PARAMS, root, OTHER_KEYS, "job", description, error));
+  BL_TRY(check_named(&description->modules, error));
+  BL_TRY(check_named(&description->sinks, error));
+  BL_TRY(read_count(root, "threads", MAX_THREADS, &description->threads, error));
+  BL_TRY(read_count(root, "batch_events", MAX_BATCH_EVENTS, &description->batch_events, error));
+  return read_device(root, &description->device, error);
+}

@@ -1,0 +1,74 @@
+/* A batch of events: its offsets, its blocks of columns on the host and the device, and the memory
+ * behind them. It is filled and emptied over and over, by one thread at a time. */
+#ifndef BEAMLET_DATA_BATCH_H
+#define BEAMLET_DATA_BATCH_H
+
+#include "data/pool.h"
+#include "data/schema.h"
+
+typedef enum bl_space { BL_PLAIN, BL_PINNED, BL_ON_DEVICE, BL_SPACE_COUNT } bl_space;
+
+typedef struct bl_block_memory {
+  bl_buffer *buffer[2]; /* by bl_side */
+  size_t pitch;         /* bytes from one column to the next */
+} bl_block_memory;
+
+struct bl_batch {
+  const bl_schema *schema;
+  int64_t n_events;
+  int64_t **offsets; /* by collection */
+  bl_block_memory *blocks;
+  uint8_t **valid; /* by column */
+
+  bl_stream streams[2]; /* by bl_side; without a device, both are the host's */
+  void *event;
+  bl_pool pools[BL_SPACE_COUNT];
+  bl_buffer *kept[BL_SPACE_COUNT];    /* given back when the batch is emptied */
+  bl_buffer *scratch[BL_SPACE_COUNT]; /* given back after the running module */
+  bool any_valid;
+
+  /* About the running module. */
+  bl_side side;
+  int64_t *counters;
+  int64_t blamed; /* an event, or -1 */
+};
+
+/* The schema must not change afterwards. Release the batch even if this fails. */
+BL_MUST_USE bl_status bl_batch_init(bl_batch *batch, const bl_schema *schema, const bl_stream *host,
+                                    const bl_stream *device, bl_error *error);
+/* Waits for the batch's enqueued work, and frees its memory. */
+BL_MUST_USE bl_status bl_batch_release(bl_batch *batch, bl_error *error);
+
+/* Starts on new events. The batch must be empty. */
+BL_MUST_USE bl_status bl_batch_begin(bl_batch *batch, int64_t n_events, bl_error *error);
+/* Makes room for a collection's offsets, which the caller fills in before using its blocks. */
+BL_MUST_USE bl_status bl_batch_add_offsets(bl_batch *batch, int collection, bl_error *error);
+/* Makes room for a column's validity, which the caller fills in. */
+BL_MUST_USE bl_status bl_batch_add_valid(bl_batch *batch, bl_column column, bl_error *error);
+BL_MUST_USE bl_status bl_batch_acquire(bl_batch *batch, int block, bl_side side, bl_error *error);
+void bl_batch_drop(bl_batch *batch, int block, bl_side side);
+void bl_batch_drop_scratch(bl_batch *batch);
+/* Gives all memory back to the pools. No enqueued work may be left. */
+BL_MUST_USE bl_status bl_batch_empty(bl_batch *batch, bl_error *error);
+
+/* Enqueues a copy of a column to the other side. */
+BL_MUST_USE bl_status bl_batch_transfer(bl_batch *batch, bl_column column, bl_side to,
+                                        bl_error *error);
+/* Marks the work enqueued so far, and waits for it. */
+BL_MUST_USE bl_status bl_batch_mark(bl_batch *batch, bl_error *error);
+BL_MUST_USE bl_status bl_batch_await(bl_batch *batch, bl_error *error);
+
+static inline int64_t bl_batch_rows(const bl_batch *batch, int collection) {
+  return batch->offsets[collection][batch->n_events];
+}
+
+static inline char *bl_batch_data(const bl_batch *batch, bl_column column, bl_side side) {
+  const bl_column_def *def = &batch->schema->columns[column];
+  const bl_block_memory *block = &batch->blocks[def->block];
+  return (char *)block->buffer[side]->data + (size_t)def->slot * block->pitch;
+}
+
+/* Blames the event that holds a row of the column. */
+void bl_batch_blame_row(bl_batch *batch, bl_column column, int64_t row);
+
+#endif

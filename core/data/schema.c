@@ -1,0 +1,66 @@
+#include "data/schema.h"
+
+#include <string.h>
+
+void bl_schema_init(bl_schema *schema, bl_arena *arena) {
+  *schema = (bl_schema){.arena = arena};
+  *BL_PUSH(arena, schema->collections, schema->n_collections) = "the event";
+}
+
+int bl_schema_find_collection(const bl_schema *schema, const char *name) {
+  for (size_t i = BL_EVENTS + 1; i < schema->n_collections; i++) {
+    if (strcmp(schema->collections[i], name) == 0) return (int)i;
+  }
+  return -1;
+}
+
+bl_column bl_schema_find(const bl_schema *schema, const char *name) {
+  for (size_t i = 0; i < schema->n_columns; i++) {
+    if (strcmp(schema->columns[i].name, name) == 0) return schema->columns[i].origin;
+  }
+  return BL_NO_COLUMN;
+}
+
+bl_column bl_schema_add(bl_schema *schema, const char *collection, const char *member,
+                        const bl_type *type) {
+  bl_arena *arena = schema->arena;
+  int index = collection ? bl_schema_find_collection(schema, collection) : BL_EVENTS;
+  if (index < 0) {
+    index = (int)schema->n_collections;
+    *BL_PUSH(arena, schema->collections, schema->n_collections) =
+        bl_arena_printf(arena, "%s", collection);
+  }
+  const char *name = collection ? bl_arena_printf(arena, "%s.%s", collection, member)
+                                : bl_arena_printf(arena, "%s", member);
+  bl_column column = (bl_column)schema->n_columns;
+  *BL_PUSH(arena, schema->columns, schema->n_columns) = (bl_column_def){
+      .name = name,
+      .member = name + strlen(name) - strlen(member),
+      .collection = index,
+      .type = *type,
+      .origin = column,
+      .previous = BL_NO_COLUMN,
+      .next = BL_NO_COLUMN,
+      .block = -1,
+  };
+  return column;
+}
+
+void bl_schema_suggest(const bl_schema *schema, const char *name, bl_error *error) {
+  bl_nearest nearest = {.wanted = name};
+  for (size_t i = 0; i < schema->n_columns; i++) bl_nearest_try(&nearest, schema->columns[i].name);
+  bl_nearest_suggest(&nearest, error);
+}
+
+bl_status bl_schema_require(const bl_schema *schema, const char *name, bl_column *column,
+                            bl_error *error) {
+  *column = bl_schema_find(schema, name);
+  if (*column == BL_NO_COLUMN) {
+    bl_error_set(error, "unknown column '%s'", name);
+    bl_schema_suggest(schema, name, error);
+    return BL_ERR_CONFIG;
+  }
+  const char *unreadable = schema->columns[*column].unreadable;
+  if (!unreadable) return BL_OK;
+  return BL_FAIL(error, BL_ERR_INPUT, "column %s cannot be read: it is %s", name, unreadable);
+}

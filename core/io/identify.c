@@ -1,0 +1,45 @@
+/* What a file is: its format, and its checksum. */
+#include <ctype.h>
+#include <errno.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+#include "base/registry.h"
+#include "io/files.h"
+
+bl_status bl_format_of(bl_arena *arena, bl_registry *registry, const char *path,
+                       const bl_format **format, bl_error *error) {
+  const char *dot = strrchr(path, '.');
+  char *extension = bl_arena_printf(arena, "%s", dot && !strchr(dot, '/') ? dot + 1 : "");
+  for (char *c = extension; *c; c++) *c = (char)tolower((unsigned char)*c);
+  BL_TRY(bl_registry_find(registry, BL_FORMAT, extension, (const void **)format, error));
+  if (*format) return BL_OK;
+  const char **names = NULL;
+  size_t n_names = 0;
+  BL_TRY(bl_registry_names(registry, BL_FORMAT, &names, &n_names, error));
+  bl_error_set(error, "the extension picks the format, and this build knows");
+  for (size_t i = 0; i < n_names; i++) bl_error_append(error, "%s .%s", i ? "," : "", names[i]);
+  if (n_names == 0) bl_error_append(error, " none");
+  return BL_ERR_CONFIG;
+}
+
+bl_status bl_file_sha256(bl_arena *arena, const char *path, const char **digest, bl_error *error) {
+  FILE *file = fopen(path, "rbe");
+  if (!file) return BL_FAIL(error, BL_ERR_MODULE, "%s: %s", path, strerror(errno));
+  unsigned char bytes[1 << 16];
+  unsigned length = 0;
+  EVP_MD_CTX *context = EVP_MD_CTX_new();
+  bool good = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
+  for (size_t n; good && (n = fread(bytes, 1, sizeof bytes, file)) > 0;) {
+    good = EVP_DigestUpdate(context, bytes, n);
+  }
+  const char *cause = ferror(file) ? strerror(errno) : "cannot compute its SHA-256";
+  good = good && !ferror(file) && EVP_DigestFinal_ex(context, bytes, &length);
+  EVP_MD_CTX_free(context);
+  fclose(file);
+  if (!good) return BL_FAIL(error, BL_ERR_MODULE, "%s: %s", path, cause);
+  char *text = BL_NEW(arena, char, 2 * length + 1);
+  for (size_t i = 0; i < length; i++) snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+  *digest = text;
+  return BL_OK;
+}

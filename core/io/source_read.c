@@ -1,0 +1,135 @@
+/* Cutting decoded events into batches. The cuts follow from the input alone. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "io/source.h"
+
+static bl_status open_next(bl_source *source, bl_workers *workers, bl_error *error) {
+  const bl_input *input = NULL;
+  do {
+    input = &source->inputs[source->next_input++];
+  } while (input->first == input->end);
+  BL_TRY(bl_source_open(source, input, error));
+  bl_reader *reader = source->reader;
+  if (reader->n_events != input->n_events) {
+    return BL_FAIL(error, BL_ERR_INPUT, "%s has changed since the job began", input->path);
+  }
+  source->place = (bl_place){input, input->first};
+  source->n_used = 0;
+  source->n_decoded = source->n_columns ? 0 : input->end - input->first;
+  if (source->n_columns == 0) return BL_OK;
+  BL_TRY_IN(reader->start(reader, source->picked, source->n_columns, input->first, workers, error),
+            error, "%s", input->path);
+  return BL_OK;
+}
+
+static const bl_column_def *def_of(const bl_source *source, size_t i) {
+  return &source->schema->columns[source->columns[i]];
+}
+
+/* Branches such as Jet_pt and Jet_eta form a collection only if their rows agree. */
+static bl_status check_rows(const bl_source *source, size_t i, bl_error *error) {
+  size_t leader = source->leaders[def_of(source, i)->collection];
+  const int64_t *ours = source->values[i].offsets;
+  const int64_t *theirs = source->values[leader].offsets;
+  if (ours == theirs || memcmp(ours, theirs, (size_t)(source->n_decoded + 1) * sizeof *ours) == 0) {
+    return BL_OK;
+  }
+  for (int64_t e = 0; e < source->n_decoded; e++) {
+    if (ours[e + 1] - ours[e] == theirs[e + 1] - theirs[e]) continue;
+    return BL_FAIL(error, BL_ERR_INPUT,
+                   "event %" PRId64 " has %" PRId64 " rows of %s, but %" PRId64 " of %s",
+                   source->place.event + e, ours[e + 1] - ours[e], def_of(source, i)->name,
+                   theirs[e + 1] - theirs[e], def_of(source, leader)->name);
+  }
+  return BL_OK;
+}
+
+static bl_status decode(bl_source *source, bl_error *error) {
+  source->n_used = 0;
+  BL_TRY(source->reader->next(source->reader, &source->n_decoded, source->values, error));
+  if (source->n_decoded == 0) {
+    return BL_FAIL(error, BL_ERR_INPUT, "it ends after %" PRId64 " of its %" PRId64 " events",
+                   source->place.event, source->place.input->n_events);
+  }
+  for (size_t i = 0; i < source->n_columns; i++) {
+    if (def_of(source, i)->collection != BL_EVENTS) BL_TRY(check_rows(source, i, error));
+  }
+  return BL_OK;
+}
+
+/* The decoded offsets of a collection, from the next event on; NULL if it is not read. */
+static const int64_t *offsets_of(const bl_source *source, size_t collection) {
+  if (!source->row_bytes[collection]) return NULL;
+  return source->values[source->leaders[collection]].offsets + source->n_used;
+}
+
+static size_t bytes_of(const bl_source *source, int64_t n_events) {
+  size_t bytes = (size_t)n_events * source->row_bytes[BL_EVENTS];
+  for (size_t c = BL_EVENTS + 1; c < source->schema->n_collections; c++) {
+    const int64_t *offsets = offsets_of(source, c);
+    if (offsets) bytes += (size_t)(offsets[n_events] - offsets[0]) * source->row_bytes[c];
+  }
+  return bytes;
+}
+
+static int64_t cut(const bl_source *source) {
+  int64_t most = source->n_decoded - source->n_used;
+  int64_t left = source->place.input->end - source->place.event;
+  if (most > left) most = left;
+  if (most > source->batch_events) most = source->batch_events;
+  int64_t fits = 1; /* one event is a batch, however large */
+  while (fits < most) {
+    int64_t middle = most - (most - fits) / 2;
+    if (bytes_of(source, middle) <= source->batch_bytes) {
+      fits = middle;
+    } else {
+      most = middle - 1;
+    }
+  }
+  return fits;
+}
+
+static bl_status fill_column(const bl_source *source, size_t i, bl_batch *batch, bl_error *error) {
+  const bl_column_def *def = def_of(source, i);
+  const bl_values *values = &source->values[i];
+  bl_column column = source->columns[i];
+  size_t first =
+      (size_t)(def->collection == BL_EVENTS ? source->n_used : values->offsets[source->n_used]);
+  size_t rows = (size_t)bl_batch_rows(batch, def->collection);
+  size_t row_bytes = source->schema->blocks[def->block].row_bytes;
+  if (!batch->blocks[def->block].buffer[BL_HOST]) {
+    BL_TRY(bl_batch_acquire(batch, def->block, BL_HOST, error));
+  }
+  if (rows == 0) return BL_OK;
+  memcpy(bl_batch_data(batch, column, BL_HOST), (const char *)values->data + first * row_bytes,
+         rows * row_bytes);
+  if (values->valid && memchr(values->valid + first, 0, rows)) {
+    BL_TRY(bl_batch_add_valid(batch, column, error));
+    memcpy(batch->valid[column], values->valid + first, rows);
+  }
+  return BL_OK;
+}
+
+bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers, bl_place *place,
+                         bl_error *error) {
+  if (!source->reader) BL_TRY(open_next(source, workers, error));
+  if (source->n_used == source->n_decoded) {
+    BL_TRY_IN(decode(source, error), error, "%s", source->place.input->path);
+  }
+  int64_t n_events = cut(source);
+  BL_TRY(bl_batch_begin(batch, n_events, error));
+  for (size_t c = BL_EVENTS + 1; c < source->schema->n_collections; c++) {
+    const int64_t *offsets = offsets_of(source, c);
+    if (!offsets) continue;
+    BL_TRY(bl_batch_add_offsets(batch, (int)c, error));
+    int64_t *own = batch->offsets[c];
+    for (int64_t e = 0; e <= n_events; e++) own[e] = offsets[e] - offsets[0];
+  }
+  for (size_t i = 0; i < source->n_columns; i++) BL_TRY(fill_column(source, i, batch, error));
+  *place = source->place;
+  source->n_used += n_events;
+  source->place.event += n_events;
+  if (source->place.event == source->place.input->end) bl_source_release(source);
+  return BL_OK;
+}

@@ -1,0 +1,49 @@
+/* `beamlet modules`. */
+#include "base/registry.h"
+#include "beamlet/format.h"
+#include "beamlet/job.h"
+#include "beamlet/module.h"
+#include "config/params.h"
+
+static void print_item(bl_kind kind, const void *item, bool fully, FILE *out) {
+  const bl_module *module = item;
+  const bl_generator *generator = item;
+  bool is_module = kind == BL_MODULE;
+  fprintf(out, fully ? "%s: %s\n\n" : "  %-12s %s\n", is_module ? module->name : generator->name,
+          is_module ? module->description : generator->description);
+  if (fully) bl_params_print(is_module ? module->params : generator->params, out);
+}
+
+static bl_status print_kind(bl_registry *registry, bl_kind kind, const char *heading, FILE *out,
+                            bl_error *error) {
+  const char **names = NULL;
+  size_t n_names = 0;
+  BL_TRY(bl_registry_names(registry, kind, &names, &n_names, error));
+  fprintf(out, "%s\n", heading);
+  for (size_t i = 0; i < n_names; i++) {
+    const void *item = NULL;
+    BL_TRY(bl_registry_require(registry, kind, names[i], &item, error));
+    print_item(kind, item, false, out);
+  }
+  return BL_OK;
+}
+
+static bl_status print(bl_registry *registry, const char *type, FILE *out, bl_error *error) {
+  if (!type) {
+    BL_TRY(print_kind(registry, BL_MODULE, "module types", out, error));
+    return print_kind(registry, BL_GENERATOR, "source types", out, error);
+  }
+  const void *item = NULL;
+  BL_TRY(bl_registry_find(registry, BL_GENERATOR, type, &item, error));
+  bl_kind kind = item ? BL_GENERATOR : BL_MODULE;
+  BL_TRY(bl_registry_require(registry, kind, type, &item, error));
+  print_item(kind, item, true, out);
+  return BL_OK;
+}
+
+bl_status bl_print_modules(const char *type, FILE *out, bl_error *error) {
+  bl_arena *arena = bl_arena_new();
+  bl_status status = print(bl_registry_new(arena), type, out, error);
+  bl_arena_free(arena);
+  return status;
+}

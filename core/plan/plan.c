@@ -1,0 +1,104 @@
+#include "plan/plan.h"
+
+#include "base/registry.h"
+#include "config/node.h"
+
+static size_t count_entries(const bl_node *map) {
+  return map ? map->n_items : 0;
+}
+
+static bl_status load_plugins(bl_plan *plan, bl_error *error) {
+  const bl_node *const *paths = NULL;
+  size_t n_paths = 0;
+  BL_TRY(bl_node_texts(&plan->description.plugins, &paths, &n_paths, error));
+  for (size_t i = 0; i < n_paths; i++) {
+    BL_TRY_IN(bl_registry_load(plan->registry, paths[i]->text, error), error, "%s",
+              paths[i]->where);
+  }
+  return BL_OK;
+}
+
+static bl_status open_devices(bl_plan *plan, bl_error *error) {
+  const bl_description *description = &plan->description;
+  const bl_node *backend = bl_node_get(description->root, "backend");
+  BL_TRY(bl_devices_init(&plan->devices, plan->arena, plan->registry, description->device, error));
+  bl_status status = bl_devices_open(&plan->devices, description->backend, error);
+  if (status == BL_ERR_CONFIG) bl_error_prefix(error, "%s", backend->where);
+  return status;
+}
+
+/* Outputs are claimed before any model is loaded, so that a job that cannot write fails at once. */
+static bl_status open_files(bl_plan *plan, const bl_job_options *options, bl_error *error) {
+  const bl_description *description = &plan->description;
+  plan->files = (bl_files){.arena = plan->arena, .overwrite = options->overwrite};
+  plan->sinks = BL_NEW(plan->arena, bl_sink, count_entries(description->sinks));
+  for (size_t i = 0; i < count_entries(description->sinks); i++) {
+    BL_TRY(bl_sink_init(&plan->sinks[plan->n_sinks++], description->sinks->items[i], plan->registry,
+                        &plan->files, error));
+  }
+  if (options->report) {
+    BL_TRY(bl_files_add_output(&plan->files, options->report, &plan->report, error));
+  }
+  BL_TRY(bl_files_add_input(&plan->files, description->path, error));
+  BL_TRY(bl_source_init(&plan->source, description->source, &plan->schema, plan->registry,
+                        &plan->files, error));
+  return options->check_only ? BL_OK : bl_files_claim(&plan->files, error);
+}
+
+static bl_status prepare_modules(bl_plan *plan, bl_error *error) {
+  bool device = false;
+  bool any = plan->n_sinks > 0;
+  for (size_t i = 0; i < plan->n_instances; i++) {
+    bl_instance *instance = plan->instances[i];
+    if (!instance->needed) continue;
+    BL_TRY(bl_plan_prepare(plan, instance, error));
+    device |= instance->side == BL_DEVICE;
+    any = true;
+  }
+  plan->n_streams = bl_streams_for(plan->threads, device);
+  if (any) return BL_OK;
+  return BL_FAIL(error, BL_ERR_CONFIG, "%s: the job has no sinks, so it would do nothing",
+                 plan->description.path);
+}
+
+bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *options,
+                       bl_error *error) {
+  *plan = (bl_plan){.arena = bl_arena_new()};
+  const bl_description *description = &plan->description;
+  bl_schema_init(&plan->schema, plan->arena);
+  BL_TRY(bl_description_read(plan->arena, path, options, &plan->description, error));
+  plan->threads = description->threads ? (int)description->threads : bl_granted_threads();
+  plan->registry = bl_registry_new(plan->arena);
+  BL_TRY(load_plugins(plan, error));
+  BL_TRY(open_devices(plan, error));
+  BL_TRY(open_files(plan, options, error));
+  for (size_t i = 0; i < count_entries(description->modules); i++) {
+    BL_TRY(bl_plan_add_module(plan, description->modules->items[i], error));
+  }
+  for (size_t i = 0; i < plan->n_sinks; i++) {
+    BL_TRY(bl_sink_select(&plan->sinks[i], &plan->schema, error));
+  }
+  BL_TRY(bl_plan_lay_out(plan, error));
+  BL_TRY(bl_source_plan(&plan->source, options->skip_events,
+                        options->limited ? options->max_events : INT64_MAX,
+                        description->batch_events, error));
+  BL_TRY(prepare_modules(plan, error));
+  bl_plan_schedule(plan);
+  return BL_OK;
+}
+
+void bl_plan_release(bl_plan *plan) {
+  for (size_t i = 0; i < plan->n_sinks; i++) bl_sink_release(&plan->sinks[i]);
+  bl_source_release(&plan->source);
+  for (size_t i = plan->n_instances; i-- > 0;) {
+    bl_instance *instance = plan->instances[i];
+    if (instance->type->release) instance->type->release(instance->self);
+    json_decref(instance->notes);
+  }
+  for (size_t i = plan->n_shared; i-- > 0;) {
+    if (plan->shared[i]->object) plan->shared[i]->release(plan->shared[i]->object);
+  }
+  bl_devices_release(&plan->devices);
+  bl_files_release(&plan->files);
+  bl_arena_free(plan->arena);
+}

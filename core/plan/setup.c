@@ -1,0 +1,89 @@
+/* What the job offers a module while it is set up. */
+#include "plan/setup.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+bl_arena *bl_setup_arena(bl_setup *setup) {
+  return setup->plan->arena;
+}
+
+bl_registry *bl_setup_registry(bl_setup *setup) {
+  return setup->plan->registry;
+}
+
+void bl_setup_at(bl_setup *setup, const bl_node *node) {
+  setup->at = node;
+}
+
+const bl_node *bl_setup_param(const bl_setup *setup, const char *name) {
+  return bl_node_get(setup->instance->node, name);
+}
+
+const bl_device *bl_setup_device(const bl_setup *setup) {
+  return &setup->plan->devices.device[setup->instance->side];
+}
+
+bl_status bl_setup_leave_device(bl_setup *setup, bl_error *error) {
+  if (setup->instance->side == BL_HOST || setup->instance->side_chosen) return BL_ERR_MODULE;
+  setup->instance->side = BL_HOST;
+  bl_setup_note(setup, "why_cpu", "%s", error->message);
+  return BL_OK;
+}
+
+bl_status bl_setup_batch(bl_setup *setup, bl_batch **batch, bl_error *error) {
+  bl_plan *plan = setup->plan;
+  bl_side side = setup->instance->side;
+  if (!setup->batch) {
+    bl_schema_init(&setup->no_columns, plan->arena);
+    setup->batch = BL_NEW(plan->arena, bl_batch, 1);
+    BL_TRY(bl_batch_init(setup->batch, &setup->no_columns, &plan->devices.host_stream,
+                         bl_devices_stream(&plan->devices, side, 0), error));
+  }
+  setup->batch->side = side;
+  *batch = setup->batch;
+  return BL_OK;
+}
+
+int bl_setup_streams(const bl_setup *setup) {
+  return bl_streams_for(setup->plan->threads, true);
+}
+
+bl_status bl_setup_folder(bl_setup *setup, const char **path, bl_error *error) {
+  return bl_files_folder(&setup->plan->files, path, error);
+}
+
+static void release_nothing(void *object) {
+  (void)object;
+}
+
+bl_status bl_setup_file(bl_setup *setup, const char *path, const char **sha256, bl_error *error) {
+  bl_plan *plan = setup->plan;
+  const char **known = (const char **)bl_setup_shared(
+      setup, bl_arena_printf(plan->arena, "sha256 of %s", path), release_nothing);
+  BL_TRY(bl_files_add_input(&plan->files, path, error));
+  if (!*known) BL_TRY(bl_file_sha256(plan->arena, path, known, error));
+  *sha256 = *known;
+  json_t *hashes = json_object_get(setup->instance->notes, "sha256");
+  if (!hashes) json_object_set_new(setup->instance->notes, "sha256", hashes = json_object());
+  json_object_set_new(hashes, path, json_string(*sha256));
+  return BL_OK;
+}
+
+void bl_setup_note(bl_setup *setup, const char *key, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  json_object_set_new(setup->instance->notes, key, json_vsprintf(format, arguments));
+  va_end(arguments);
+}
+
+void **bl_setup_shared(bl_setup *setup, const char *key, void (*release)(void *object)) {
+  bl_plan *plan = setup->plan;
+  for (size_t i = 0; i < plan->n_shared; i++) {
+    if (strcmp(plan->shared[i]->key, key) == 0) return &plan->shared[i]->object;
+  }
+  bl_shared *shared = BL_NEW(plan->arena, bl_shared, 1);
+  *shared = (bl_shared){.key = bl_arena_printf(plan->arena, "%s", key), .release = release};
+  *BL_PUSH(plan->arena, plan->shared, plan->n_shared) = shared;
+  return &shared->object;
+}

@@ -1,0 +1,40 @@
+/* A lane carries one batch at a time from the source to the sinks, on one device stream, and holds
+ * each module's state for that stream. */
+#ifndef BEAMLET_RUN_LANE_H
+#define BEAMLET_RUN_LANE_H
+
+#include <time.h>
+
+#include "plan/plan.h"
+
+typedef struct bl_tally {
+  int64_t counters[BL_COUNTER_COUNT];
+  int64_t callbacks;
+  double seconds;
+} bl_tally;
+
+typedef struct bl_lane {
+  const bl_plan *plan;
+  bl_batch batch;
+  bl_place place;
+  size_t step;       /* the next of the plan's */
+  bool waiting;      /* for the device */
+  void **states;     /* by instance */
+  bl_tally *tallies; /* by instance */
+} bl_lane;
+
+/* Release the lane even if this fails. */
+BL_MUST_USE bl_status bl_lane_init(bl_lane *lane, const bl_plan *plan, size_t number,
+                                   bl_error *error);
+BL_MUST_USE bl_status bl_lane_release(bl_lane *lane, bl_error *error);
+/* Takes the batch through the plan's steps, to the end or until it sets `waiting`. Called again
+ * then, it first sleeps until the device is done. */
+BL_MUST_USE bl_status bl_lane_advance(bl_lane *lane, bl_error *error);
+
+static inline double bl_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+#endif

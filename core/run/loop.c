@@ -1,0 +1,218 @@
+/* All threads are alike. One at a time reads and one at a time writes, in input order; between the
+ * two, any number take batches through the modules. Batch number n uses lane n modulo the lanes,
+ * which bounds the memory. */
+#include "run/loop.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "run/workers.h"
+
+static const double PROGRESS_SECONDS = 0.1;
+
+typedef enum phase { RUNNING, PARKED, DONE } phase;
+
+typedef struct slot {
+  _Alignas(BL_ALIGNMENT) bl_lane lane;
+  phase phase;
+} slot;
+
+typedef struct loop {
+  bl_workers workers; /* its lock guards all that changes here, but for a running lane */
+  bl_plan *plan;
+  const bl_job_options *options;
+  const atomic_bool *stop;
+  slot *slots;
+  int64_t n_slots;
+  int64_t n_read, n_written; /* batches */
+  int64_t events_read, events_written;
+  int n_parked;
+  bool reading, writing, finished;
+  double start, last_progress;
+
+  bl_status status;
+  int64_t failed_batch;
+  bl_error *error;
+} loop;
+
+static void lock(loop *l) {
+  pthread_mutex_lock(&l->workers.lock);
+}
+
+static void unlock(loop *l) {
+  pthread_mutex_unlock(&l->workers.lock);
+}
+
+/* Batches in flight go on, so the failure that is reported is the first in input order. */
+static void note(loop *l, int64_t batch, bl_status status, const bl_error *error) {
+  if (status == BL_OK || (l->status != BL_OK && batch >= l->failed_batch)) return;
+  l->status = status;
+  l->failed_batch = batch;
+  *l->error = *error;
+}
+
+static slot *slot_of(const loop *l, int64_t batch) {
+  return &l->slots[batch % l->n_slots];
+}
+
+static bool more_to_read(const loop *l) {
+  return l->status == BL_OK && l->events_read < l->plan->source.n_events;
+}
+
+static void advance(loop *l, int64_t batch) {
+  slot *s = slot_of(l, batch);
+  bl_error error;
+  s->phase = RUNNING;
+  unlock(l);
+  bl_status status = bl_lane_advance(&s->lane, &error);
+  lock(l);
+  note(l, batch, status, &error);
+  s->phase = s->lane.waiting ? PARKED : DONE;
+  l->n_parked += s->lane.waiting;
+  if (s->lane.waiting) bl_workers_wake(&l->workers);
+}
+
+static bool try_read(loop *l) {
+  if (l->reading || !more_to_read(l) || l->n_read - l->n_written == l->n_slots) return false;
+  int64_t batch = l->n_read;
+  bl_lane *lane = &slot_of(l, batch)->lane;
+  bl_error error;
+  l->reading = true;
+  unlock(l);
+  lane->step = 0;
+  bl_status status =
+      atomic_load(l->stop)
+          ? BL_FAIL(&error, BL_ERR_STOPPED, "stopped before the end; nothing was written")
+          : bl_source_read(&l->plan->source, &lane->batch, &l->workers, &lane->place, &error);
+  lock(l);
+  l->reading = false;
+  note(l, batch, status, &error);
+  bl_workers_wake(&l->workers);
+  if (status != BL_OK) return true;
+  l->n_read++;
+  l->events_read += lane->batch.n_events;
+  advance(l, batch);
+  return true;
+}
+
+/* A thread with nothing else to do sleeps on the device's oldest batch. */
+static bool try_resume(loop *l) {
+  if (l->n_parked == 0) return false;
+  int64_t batch = l->n_written;
+  while (slot_of(l, batch)->phase != PARKED) batch++;
+  l->n_parked--;
+  advance(l, batch);
+  return true;
+}
+
+static bl_status write_batch(loop *l, bl_batch *batch, bl_error *error) {
+  for (size_t i = 0; i < l->plan->n_sinks; i++) {
+    BL_TRY(bl_sink_write(&l->plan->sinks[i], batch, error));
+  }
+  l->events_written += batch->n_events;
+  if (l->options->progress) {
+    double now = bl_now();
+    if (now - l->last_progress >= PROGRESS_SECONDS) {
+      l->last_progress = now;
+      l->options->progress(l->options->progress_context, l->events_written,
+                           l->plan->source.n_events, now - l->start);
+    }
+  }
+  return bl_batch_empty(batch, error);
+}
+
+static bl_status finish_sinks(loop *l, bl_error *error) {
+  for (size_t i = 0; i < l->plan->n_sinks; i++) BL_TRY(bl_sink_finish(&l->plan->sinks[i], error));
+  return BL_OK;
+}
+
+/* After the last batch, this closes the sinks, while the other threads can still help. */
+static bool try_write(loop *l) {
+  slot *s = slot_of(l, l->n_written);
+  bool last = l->n_written == l->n_read;
+  if (l->writing || (last ? l->reading || more_to_read(l) : s->phase != DONE)) return false;
+  if (l->status == BL_OK) {
+    bl_error error;
+    l->writing = true;
+    unlock(l);
+    bl_status status = last ? finish_sinks(l, &error) : write_batch(l, &s->lane.batch, &error);
+    lock(l);
+    l->writing = false;
+    note(l, l->n_written, status, &error);
+  }
+  l->n_written += !last;
+  l->finished = last;
+  bl_workers_wake(&l->workers);
+  return true;
+}
+
+static void *work(void *context) {
+  loop *l = context;
+  lock(l);
+  while (!l->finished) {
+    if (!bl_workers_help(&l->workers) && !try_write(l) && !try_read(l) && !try_resume(l)) {
+      bl_workers_sleep(&l->workers);
+    }
+  }
+  unlock(l);
+  return NULL;
+}
+
+static void run_threads(loop *l) {
+  pthread_t *threads = BL_NEW(l->plan->arena, pthread_t, (size_t)l->plan->threads);
+  int n_started = 0;
+  for (int failure = 0; !failure && n_started < l->plan->threads - 1; n_started += !failure) {
+    failure = pthread_create(&threads[n_started], NULL, work, l);
+    if (!failure) continue;
+    bl_error error;
+    bl_error_set(&error, "cannot start %d threads: %s", l->plan->threads, strerror(failure));
+    lock(l);
+    note(l, -1, BL_ERR_DEVICE, &error);
+    unlock(l);
+  }
+  work(l);
+  while (n_started) pthread_join(threads[--n_started], NULL);
+}
+
+static bl_status start(loop *l, const char *provenance, bl_error *error) {
+  bl_plan *plan = l->plan;
+  while (l->n_slots < plan->n_streams) {
+    size_t number = (size_t)l->n_slots++;
+    BL_TRY(bl_lane_init(&l->slots[number].lane, plan, number, error));
+  }
+  for (size_t i = 0; i < plan->n_sinks; i++) {
+    BL_TRY(bl_sink_start(&plan->sinks[i], &plan->schema, provenance, &l->workers, error));
+  }
+  return BL_OK;
+}
+
+static void add_tally(bl_tally *sum, const bl_tally *part) {
+  for (int i = 0; i < BL_COUNTER_COUNT; i++) sum->counters[i] += part->counters[i];
+  sum->callbacks += part->callbacks;
+  sum->seconds += part->seconds;
+}
+
+bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options, const char *provenance,
+                      const atomic_bool *stop, bl_totals *totals, bl_error *error) {
+  loop l = {
+      .workers = BL_WORKERS_INIT, .plan = plan, .options = options, .stop = stop, .error = error};
+  l.slots = aligned_alloc(_Alignof(slot), (size_t)plan->n_streams * sizeof(slot));
+  if (!l.slots) return BL_FAIL(error, BL_ERR_DEVICE, "out of memory");
+  l.status = start(&l, provenance, error);
+  l.start = l.last_progress = bl_now();
+  if (l.status == BL_OK) run_threads(&l);
+  *totals = (bl_totals){l.events_read, l.n_read, bl_now() - l.start,
+                        BL_NEW(plan->arena, bl_tally, plan->n_instances)};
+  for (slot *s = l.slots; s < l.slots + l.n_slots; s++) {
+    bl_error later;
+    for (size_t i = 0; i < plan->n_instances; i++) {
+      add_tally(&totals->modules[i], &s->lane.tallies[i]);
+    }
+    note(&l, INT64_MAX, bl_lane_release(&s->lane, &later), &later);
+  }
+  /* They refer to the workers. */
+  for (size_t i = 0; i < plan->n_sinks; i++) bl_sink_release(&plan->sinks[i]);
+  bl_source_release(&plan->source);
+  free(l.slots);
+  return l.status;
+}

@@ -1,0 +1,94 @@
+#include "run/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/node.h"
+
+/* Of the provenance and of the report. */
+enum { FORMAT_VERSION = 1 };
+
+static json_t *describe_module(const bl_plan *plan, const bl_instance *instance) {
+  const bl_device *device = &plan->devices.device[instance->side];
+  json_t *module =
+      json_pack("{ss ss}", "type", instance->type->name, "backend", device->backend->name);
+  if (instance->side == BL_DEVICE) {
+    json_object_set_new(module, "device", json_integer(device->index));
+    json_object_set_new(module, "device_name", json_string(device->description));
+  }
+  json_object_update_missing(module, instance->notes);
+  return module;
+}
+
+static void add_tally(json_t *module, const bl_tally *tally, bool is_model) {
+  const int64_t *counters = tally->counters;
+  json_object_update_new(
+      module, json_pack("{sf sI sI sI}", "seconds", tally->seconds, "calls",
+                        (json_int_t)(is_model ? counters[BL_CALLS] : tally->callbacks),
+                        "input_bytes_copied", (json_int_t)counters[BL_INPUT_BYTES_COPIED],
+                        "nonfinite_outputs", (json_int_t)counters[BL_NONFINITE_OUTPUTS]));
+}
+
+static json_t *describe(const bl_plan *plan, const bl_totals *totals) {
+  json_t *modules = json_object();
+  json_t *skipped = json_array();
+  for (size_t i = 0; i < plan->n_instances; i++) {
+    const bl_instance *instance = plan->instances[i];
+    if (instance->owner != instance) continue;
+    if (!instance->needed) {
+      json_array_append_new(skipped, json_string(instance->name));
+      continue;
+    }
+    json_t *module = describe_module(plan, instance);
+    if (totals) add_tally(module, &totals->modules[i], json_object_get(module, "engine"));
+    json_object_set_new(modules, instance->name, module);
+  }
+  return json_pack("{si ss so so}", "format_version", FORMAT_VERSION, "beamlet_version",
+                   bl_version(), "modules", modules, "skipped_modules", skipped);
+}
+
+json_t *bl_provenance(const bl_plan *plan) {
+  const bl_source *source = &plan->source;
+  json_t *job = bl_node_json(plan->description.root);
+  json_object_del(job, "threads"); /* an output is the same at any thread count */
+  json_t *inputs = json_array();
+  for (const bl_input *input = source->inputs; input < source->inputs + source->n_inputs; input++) {
+    json_array_append_new(inputs, json_pack("{so? sI sI}", "path", json_string(input->path),
+                                            "first_event", (json_int_t)input->first, "events",
+                                            (json_int_t)(input->end - input->first)));
+  }
+  json_t *provenance = describe(plan, NULL);
+  json_object_update_new(provenance, json_pack("{so so}", "job", job, "inputs", inputs));
+  return provenance;
+}
+
+/* getrusage would also count the program that started this one. */
+static json_int_t peak_memory(void) {
+  FILE *status = fopen("/proc/self/status", "re");
+  char line[256];
+  json_int_t kib = 0;
+  while (status && fgets(line, sizeof line, status)) {
+    if (strncmp(line, "VmHWM:", 6) == 0) kib = strtoll(line + 6, NULL, 10);
+  }
+  if (status) fclose(status);
+  return kib * 1024;
+}
+
+json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds) {
+  json_t *sinks = json_object();
+  for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
+    json_object_set_new(sinks, sink->name,
+                        json_pack("{so? sI}", "file", json_string(sink->file), "events_written",
+                                  (json_int_t)sink->n_events));
+  }
+  json_t *report = describe(plan, totals);
+  json_object_update_new(
+      report,
+      json_pack("{so sI si sI si sf sf sf sI}", "sinks", sinks, "events_read",
+                (json_int_t)totals->n_events, "resumed_from_event", 0, "batches",
+                (json_int_t)totals->n_batches, "threads", plan->threads, "loop_seconds",
+                totals->loop_seconds, "total_seconds", seconds, "events_per_second",
+                totals->loop_seconds > 0 ? (double)totals->n_events / totals->loop_seconds : 0.0,
+                "peak_memory_bytes", peak_memory()));
+  return report;
+}

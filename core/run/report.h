@@ -1,0 +1,13 @@
+/* What a job says about itself: the provenance in its outputs, the report and the summary. */
+#ifndef BEAMLET_RUN_REPORT_H
+#define BEAMLET_RUN_REPORT_H
+
+#include "run/loop.h"
+
+/* Each returns a new reference. */
+json_t *bl_provenance(const bl_plan *plan);
+json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds);
+
+void bl_print_summary(const json_t *report, FILE *out);
+
+#endif

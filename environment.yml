@@ -1,0 +1,24 @@
+name: beamlet
+channels: [conda-forge]
+dependencies:
+  - python=3.13
+  - pytorch=2.10.0=cpu_mkl*
+  - pyarrow>=24
+  - yaml
+  - libzip
+  - jansson
+  - c-compiler
+  - cxx-compiler
+  - cmake
+  - ninja
+  - pkg-config
+  - openssl
+  # Tests and benchmarks
+  - cmocka
+  - pytest
+  - numpy
+  - awkward>=2.9
+  - pandas
+  - pyyaml
+  - onnx
+  - onnxruntime-cpp=*=*cpu*

@@ -1,0 +1,75 @@
+"""Fixtures that all Python tests share."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("BEAMLET_BUILD", ROOT / "build")).resolve()
+
+
+class Cli:
+    """Runs the program in one folder, and checks its exit code."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.program = BUILD / "bin" / "beamlet"
+        self.env = dict(os.environ)
+        self.env["BEAMLET_PLUGIN_PATH"] = str(BUILD / "tests" / "modules")
+
+    def __call__(self, *args, code=0, **popen):
+        result = subprocess.run(
+            [self.program, *map(str, args)],
+            cwd=self.folder,
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+            **popen,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        return result
+
+    def write(self, job):
+        """Saves a job, given as text or as a dict that may hold paths."""
+        if not isinstance(job, str):
+            job = yaml.safe_dump(json.loads(json.dumps(job, default=str)), sort_keys=False)
+        (self.folder / "job.yaml").write_text(job)
+        return "job.yaml"
+
+    def start(self, job, *args, **popen):
+        command = [self.program, "run", self.write(job), *map(str, args)]
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, **popen)
+
+    def run(self, job, *args, code=0, **popen):
+        """Runs a job. One that fails must say one thing, and leave the folder as it was."""
+        report = self.folder / "report.json"
+        report.unlink(missing_ok=True)
+        name = self.write(job)
+        before = set(self.folder.iterdir())
+        result = self("run", name, "--report", report.name, *args, code=code, **popen)
+        if code == 0:
+            result.report = json.loads(report.read_text())
+        else:
+            assert set(self.folder.iterdir()) == before
+            said = [line for line in result.stderr.splitlines() if "s left" not in line]
+            assert len(said) == 1, result.stderr
+        return result
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("BEAMLET_TEST_DATA")
+    if not folder:
+        pytest.skip("BEAMLET_TEST_DATA does not name the folder of real event files")
+    return Path(folder).resolve()
