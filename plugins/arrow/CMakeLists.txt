@@ -1,0 +1,31 @@
+# Arrow C++ comes with pyarrow: inside the package in a wheel, under the prefix in conda.
+beamlet_ask_python(BEAMLET_PYARROW "import pyarrow; print(pyarrow.__path__[0])")
+if(NOT BEAMLET_PYARROW)
+  message(STATUS "No pyarrow: building without Parquet and Arrow files")
+  return()
+endif()
+beamlet_ask_python(BEAMLET_ARROW_SOVERSION "import pyarrow; print(pyarrow.cpp_build_info.so_version)")
+
+find_path(parquet_INCLUDE parquet/file_reader.h
+  HINTS ${BEAMLET_PYARROW}/include ${BEAMLET_PYTHON_PREFIX}/include)
+foreach(name arrow parquet)
+  find_library(${name}_LIBRARY lib${name}.so.${BEAMLET_ARROW_SOVERSION}
+    HINTS ${BEAMLET_PYARROW} ${BEAMLET_PYTHON_PREFIX}/lib)
+endforeach()
+if(NOT parquet_INCLUDE OR NOT arrow_LIBRARY OR NOT parquet_LIBRARY)
+  message(STATUS "No C++ library with ${BEAMLET_PYARROW}: building without Parquet and Arrow files")
+  return()
+endif()
+
+beamlet_plugin(arrow
+  SOURCES
+    plugin.c scratch.c infile.c schema.c gather.c output_schema.c
+    parquet_read.c parquet_column.c parquet_write.c parquet_page.c
+    flatbuffer.c ipc_index.c ipc_batch.c ipc_column.c ipc_read.c ipc_write.c
+    shim/arrow.cpp shim/parquet.cpp
+  PROVIDES format:parquet format:arrow format:feather)
+target_include_directories(arrow_plugin SYSTEM PRIVATE ${parquet_INCLUDE})
+target_link_libraries(arrow_plugin PRIVATE ${parquet_LIBRARY} ${arrow_LIBRARY} dep::jansson)
+# The constructor in plugin.c must run before those of libarrow.
+target_link_options(arrow_plugin PRIVATE LINKER:-z,initfirst)
+set_target_properties(arrow_plugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,0 +1,51 @@
+/* Collects a writer's events into groups: Parquet's row groups, or IPC's record batches. A group
+ * ends with the event that fills it, however the events were split over calls. */
+#ifndef BEAMLET_ARROW_GATHER_H
+#define BEAMLET_ARROW_GATHER_H
+
+#include "beamlet/arena.h"
+#include "beamlet/format.h"
+#include "scratch.h"
+
+/* One branch of the group. */
+typedef struct bl_gathered {
+  const bl_branch *branch;
+  size_t row_size;
+  int64_t rows;
+  bl_scratch data;  /* zero where a value is missing */
+  bl_scratch valid; /* if the branch is nullable: 0 or 1 for each row */
+  int64_t missing;
+} bl_gathered;
+
+/* A top-level field: one event branch, or all those of a collection. */
+typedef struct bl_field {
+  const char *name;
+  bool jagged;
+  size_t first, count; /* of the branches */
+  size_t row_size;
+  bl_scratch offsets; /* if jagged: int64_t, from 0 */
+} bl_field;
+
+/* A writer puts this first in a struct of its own. */
+typedef struct bl_gather bl_gather;
+struct bl_gather {
+  bl_writer base; /* its `write` is set here */
+  bl_arena *arena;
+  bl_gathered *columns;
+  size_t n_columns;
+  bl_field *fields;
+  size_t n_fields;
+  int64_t n_events;
+  size_t bytes, limit;
+  /* Writes the group, and may spoil its contents. */
+  bl_status (*flush)(bl_gather *gather, bl_error *error);
+};
+
+/* The caller has set `arena`, `limit` and `flush`. Release it even after a failure. */
+BL_MUST_USE bl_status bl_gather_init(bl_gather *gather, const bl_writer_spec *spec,
+                                     bl_error *error);
+/* Ends the group, unless it is empty. */
+BL_MUST_USE bl_status bl_gather_flush(bl_gather *gather, bl_error *error);
+void bl_gather_release(bl_gather *gather);
+
+#endif
