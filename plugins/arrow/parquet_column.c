@@ -170,21 +170,30 @@ static inline __attribute__((always_inline)) void spread(uint8_t *data, const ui
 }
 
 /* Fills in the offsets of the events that begin in the block, up to `wanted`, and returns how many
- * levels these events have in it. Rows per event are random, so the loop does not branch on them.
- */
+ * levels these events have in it. A bit for each level makes the cost one step for each event. */
 static int64_t find_events(bl_parquet_column *c, int64_t wanted) {
   const int16_t *definitions = c->definitions + c->level, *repetitions = c->repetitions + c->level;
+  int64_t count = c->n_levels - c->level;
+  uint8_t flags[BLOCK] = {0};
+  uint64_t starts[BLOCK / 64] = {0};
+  for (int64_t i = 0; i < count; i++) flags[i] = repetitions[i] == 0;
+  bl_bits_pack((uint8_t *)starts, flags, (size_t)count);
+
   int64_t *offsets = (int64_t *)c->offsets.bytes;
-  int64_t count = c->n_levels - c->level, events = c->events, rows = c->rows, i = 0;
-  const int row_definition = c->row_definition;
-  for (; i < count; i++) {
-    offsets[events] = rows;
-    events += repetitions[i] == 0;
-    if (events > wanted) break;
-    rows += definitions[i] >= row_definition;
+  int64_t events = c->events, shift = c->rows; /* from a level's place to its row */
+  for (int64_t word = 0; word * 64 < count; word++) {
+    for (uint64_t bits = starts[word]; bits; bits &= bits - 1) {
+      int64_t i = word * 64 + __builtin_ctzll(bits);
+      if (events == wanted) {
+        c->events = wanted;
+        return i;
+      }
+      offsets[events++] = shift + i;
+      shift -= definitions[i] < c->row_definition;
+    }
   }
-  c->events = events > wanted ? wanted : events;
-  return i;
+  c->events = events;
+  return count;
 }
 
 /* Takes the block's levels, or those up to the end of event `wanted`, where a row is one number. */

@@ -110,41 +110,38 @@ static bl_status put_levels(encoder *e, int max, bl_error *error) {
   return BL_OK;
 }
 
-/* The number of levels of an event: one for each number, or one if it has no rows. */
-static size_t event_levels(const encoder *e, int64_t event) {
-  size_t rows = row_of(e->page, event + 1) - row_of(e->page, event);
-  return rows * e->elements + (rows == 0);
-}
-
-static void make_repetitions(const encoder *e, int max) {
-  const bl_parquet_page *page = e->page;
-  const bl_type *type = &e->branch->type;
-  uint8_t *levels = memset(e->levels.bytes, max, (size_t)page->n_levels);
-  for (int64_t event = page->first; event < page->first + page->n_events; event++) {
-    size_t count = event_levels(e, event), stride = 1;
-    for (int d = type->rank; d-- > 0;) {
-      stride *= (size_t)type->shape[d];
-      for (size_t i = stride; i < count; i += stride) levels[i] = (uint8_t)(e->branch->jagged + d);
+/* An event has a level for each of its numbers, or one if it has no rows. The page comes by value,
+ * or each store of a byte would make the compiler read it again. */
+static void make_repetitions(bl_parquet_page page, size_t elements, int max, uint8_t *levels) {
+  const bl_branch *branch = page.column->branch;
+  const int rank = branch->type.rank;
+  memset(levels, max, (size_t)page.n_levels);
+  for (int64_t event = page.first; event < page.first + page.n_events; event++) {
+    size_t count = (row_of(&page, event + 1) - row_of(&page, event)) * elements, stride = 1;
+    for (int d = rank; d-- > 0;) {
+      stride *= (size_t)branch->type.shape[d];
+      for (size_t i = stride; i < count; i += stride) levels[i] = (uint8_t)(branch->jagged + d);
     }
     *levels = 0;
-    levels += count;
+    levels += count + (count == 0);
   }
 }
 
-static void make_definitions(const encoder *e, int max) {
-  const bl_parquet_page *page = e->page;
-  const uint8_t *valid = page->column->missing ? page->column->valid.bytes : NULL;
-  uint8_t *levels = memset(e->levels.bytes, max, (size_t)page->n_levels);
-  if (!valid && !page->offsets) return;
-  for (int64_t event = page->first; event < page->first + page->n_events; event++) {
-    size_t first = row_of(page, event), rows = row_of(page, event + 1) - first;
+static void make_definitions(bl_parquet_page page, size_t elements, int max, uint8_t *levels) {
+  const uint8_t *valid = page.column->missing ? page.column->valid.bytes : NULL;
+  size_t numbers =
+      (row_of(&page, page.first + page.n_events) - row_of(&page, page.first)) * elements;
+  memset(levels, max, (size_t)page.n_levels);
+  if (!valid && numbers == (size_t)page.n_levels) return;
+  for (int64_t event = page.first; event < page.first + page.n_events; event++) {
+    size_t first = row_of(&page, event), rows = row_of(&page, event + 1) - first;
     *levels = rows ? (uint8_t)max : 0;
     for (size_t row = 0; valid && row < rows; row++) {
       uint8_t level = (uint8_t)(max - 1 + valid[first + row]);
-      levels[row * e->elements] = level;
-      if (e->elements > 1) memset(levels + row * e->elements, level, e->elements);
+      levels[row * elements] = level;
+      if (elements > 1) memset(levels + row * elements, level, elements);
     }
-    levels += event_levels(e, event);
+    levels += rows * elements + (rows == 0);
   }
 }
 
@@ -277,11 +274,11 @@ static bl_status encode(encoder *e, bl_error *error) {
   int lists = e->branch->jagged + e->branch->type.rank, full = lists + e->branch->nullable;
   BL_TRY(reserve(&e->levels, full ? count + 8 : 0, error));
   if (lists) {
-    make_repetitions(e, lists);
+    make_repetitions(*page, e->elements, lists, e->levels.bytes);
     BL_TRY(put_levels(e, lists, error));
   }
   if (full) {
-    make_definitions(e, full);
+    make_definitions(*page, e->elements, full, e->levels.bytes);
     BL_TRY(put_levels(e, full, error));
   }
   BL_TRY(put_values(e, error));

@@ -18,16 +18,18 @@ void bl_scratch_release(bl_scratch *buffer) {
   *buffer = (bl_scratch){0};
 }
 
+static uint8_t pack_eight(uint64_t bytes) {
+  return (uint8_t)(bytes * 0x0102040810204080 >> 56);
+}
+
 void bl_bits_pack(uint8_t *bits, const uint8_t *bytes, size_t count) {
-  const uint64_t low = 0x7f7f7f7f7f7f7f7f;
-  for (size_t i = 0; i < count; i += 8) {
-    uint64_t word = 0;
-    if (count - i >= 8) {
-      memcpy(&word, bytes + i, 8);
-    } else {
-      memcpy(&word, bytes + i, count - i);
-    }
-    word = (((word & low) + low) | word) & ~low; /* the top bit of each byte that is not zero */
-    bits[i / 8] = (uint8_t)((word >> 7) * 0x0102040810204080 >> 56);
+  uint64_t word = 0;
+  for (size_t i = 0; i < count / 8; i++) {
+    memcpy(&word, bytes + 8 * i, 8);
+    bits[i] = pack_eight(word);
   }
+  if (count % 8 == 0) return;
+  word = 0;
+  memcpy(&word, bytes + count / 8 * 8, count % 8);
+  bits[count / 8] = pack_eight(word);
 }

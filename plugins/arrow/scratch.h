@@ -23,7 +23,7 @@ BL_MUST_USE bl_status bl_scratch_reserve(bl_scratch *buffer, size_t size, bl_sta
                                          bl_error *error);
 void bl_scratch_release(bl_scratch *buffer);
 
-/* Turns bytes, zero or not, into (count + 7) / 8 bytes of bits, the lowest first. Unused bits are
+/* Turns bytes, each 0 or 1, into (count + 7) / 8 bytes of bits, the lowest first. Unused bits are
  * zero. `bits` may be `bytes`. */
 void bl_bits_pack(uint8_t *bits, const uint8_t *bytes, size_t count);
 
