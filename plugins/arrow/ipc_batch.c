@@ -6,7 +6,7 @@
 #include "shim/arrow.h"
 
 /* Field numbers and constants of the format's Message.fbs. */
-enum { BATCH_NODES = 1, BATCH_BUFFERS, BATCH_COMPRESSION, BATCH_VIEW_BUFFERS };
+enum { BATCH_BUFFERS = 2, BATCH_COMPRESSION, BATCH_VIEW_BUFFERS };
 enum { COMPRESSION_CODEC, COMPRESSION_METHOD };
 enum { CODEC_LZ4, CODEC_ZSTD };
 enum { PAIR_SIZE = 16, NOT_COMPRESSED = -1 };
@@ -33,7 +33,6 @@ bl_status bl_ipc_batch_open(bl_ipc_batch *batch, const bl_ipc_message *message,
   }
   bl_flat *flat = &batch->header.flat;
   bl_flat_table table = batch->header.batch;
-  batch->nodes = bl_flat_items(flat, table, BATCH_NODES, PAIR_SIZE);
   batch->buffers = bl_flat_items(flat, table, BATCH_BUFFERS, PAIR_SIZE);
   batch->view_buffers = bl_flat_items(flat, table, BATCH_VIEW_BUFFERS, 8);
   bl_flat_table compression = bl_flat_child(flat, table, BATCH_COMPRESSION);
@@ -41,7 +40,7 @@ bl_status bl_ipc_batch_open(bl_ipc_batch *batch, const bl_ipc_message *message,
   int64_t method = bl_flat_integer(flat, compression, COMPRESSION_METHOD, 1);
   batch->compressed = compression != 0;
   batch->zstd = codec == CODEC_ZSTD;
-  if (flat->damaged || batch->nodes.count != end->nodes ||
+  if (flat->damaged || batch->header.nodes.count != end->nodes ||
       batch->view_buffers.count != end->views || batch->buffers.count != first_buffer(batch, end)) {
     return BL_DAMAGED(error, "a header does not match the schema");
   }
@@ -49,7 +48,7 @@ bl_status bl_ipc_batch_open(bl_ipc_batch *batch, const bl_ipc_message *message,
     return BL_FAIL(error, BL_ERR_INPUT, "its compression is of an unknown kind");
   }
 
-  if (!batch->spans && end->nodes > 0) {
+  if (!batch->spans) {
     batch->spans = calloc(2 * (size_t)end->nodes, sizeof *batch->spans);
     if (!batch->spans) return BL_FAIL(error, BL_ERR_INPUT, "out of memory");
     batch->n_spans = 2 * (size_t)end->nodes;
@@ -73,7 +72,7 @@ static bl_status want(bl_ipc_batch *batch, const bl_position *position, int whic
 
 bl_status bl_ipc_batch_find(bl_ipc_batch *batch, const bl_path_step *step, bl_ipc_node *node,
                             bl_error *error) {
-  int64_t pair = batch->nodes.first + step->position.nodes * PAIR_SIZE;
+  int64_t pair = batch->header.nodes.first + step->position.nodes * PAIR_SIZE;
   *node = (bl_ipc_node){.length = bl_flat_at(&batch->header.flat, pair, 8)};
   int64_t nulls = bl_flat_at(&batch->header.flat, pair + 8, 8);
   if (nulls < 0 || nulls > node->length) return BL_DAMAGED(error, "a length is not valid");

@@ -28,7 +28,7 @@ typedef struct bl_ipc_batch {
   bl_ipc_message message;
   bl_scratch header_bytes;
   bl_ipc_header header;
-  bl_flat_vector nodes, buffers, view_buffers;
+  bl_flat_vector buffers, view_buffers;
   bool compressed, zstd;
   /* Two for each field node, so that a field keeps its memory from batch to batch. */
   bl_ipc_span *spans;

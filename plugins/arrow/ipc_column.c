@@ -217,13 +217,18 @@ bl_status bl_ipc_column_read(bl_ipc_column *c, int64_t first, int64_t n_events, 
     if (step->kind == BL_PATH_LIST) BL_TRY(enter_list(c, &c->nodes[s], step->size, error));
     if (step->kind == BL_PATH_ARRAY) BL_TRY(enter_array(c, step->size, error));
   }
+  const int64_t *offsets = (const int64_t *)c->offsets.bytes;
+  bool as_stored = !c->masked && !c->has_null_lists && !leaf->index_dtype && stored != BL_BOOL;
+  if (as_stored && last->data->in_memory) {
+    *values = (bl_values){offsets, last->data->memory.bytes + (size_t)c->first * c->width, NULL};
+    return BL_OK;
+  }
   bl_scratch *numbers = leaf->index_dtype ? &c->indices : &c->data;
   BL_TRY(read_numbers(c, last, stored, numbers, error));
   if (c->has_null_lists) empty_null_lists(c, n_events, numbers->bytes, bl_dtype_size(stored));
   if (leaf->index_dtype) BL_TRY(look_up(c, error));
   if (c->masked) BL_TRY(settle_missing(c, error));
-  *values = (bl_values){(const int64_t *)c->offsets.bytes, c->data.bytes,
-                        c->masked ? c->valid.bytes : NULL};
+  *values = (bl_values){offsets, c->data.bytes, c->masked ? c->valid.bytes : NULL};
   return BL_OK;
 }
 

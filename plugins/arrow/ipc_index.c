@@ -10,10 +10,10 @@ enum { DICTIONARY_ID, DICTIONARY_BATCH, DICTIONARY_IS_DELTA };
 enum { FOOTER_SCHEMA = 1, FOOTER_DICTIONARIES, FOOTER_BATCHES };
 enum { SCHEMA_ENDIANNESS, SCHEMA_FIELDS };
 enum { FIELD_DICTIONARY = 4, FIELD_CHILDREN };
-enum { BATCH_LENGTH };
+enum { BATCH_LENGTH, BATCH_NODES };
 enum { KIND_DICTIONARY = 2, KIND_BATCH };
 enum { VERSION_4 = 3, VERSION_5 };
-enum { BLOCK_SIZE = 24, HEAD_SIZE = 8, TAIL_SIZE = 10, CONTINUATION = -1 };
+enum { NODE_SIZE = 16, BLOCK_SIZE = 24, HEAD_SIZE = 8, TAIL_SIZE = 10, CONTINUATION = -1 };
 
 #define TRUNCATED(error) BL_FAIL(error, BL_ERR_INPUT, "the file is truncated or damaged")
 
@@ -39,9 +39,12 @@ bl_status bl_ipc_header_read(const bl_infile *input, bl_ipc_message *message, bl
   }
   message->length = bl_flat_integer(flat, header->batch, BATCH_LENGTH, 8);
   message->body_size = bl_flat_integer(flat, root, MESSAGE_BODY_SIZE, 8);
+  /* A batch that claims no events is never opened, so its length is checked here. */
+  header->nodes = bl_flat_items(flat, header->batch, BATCH_NODES, NODE_SIZE);
+  bool agrees = !header->nodes.count || bl_flat_at(flat, header->nodes.first, 8) == message->length;
 
   if (flat->damaged || !header->batch || (kind != KIND_BATCH && kind != KIND_DICTIONARY) ||
-      message->length < 0 || message->body_size < 0) {
+      !agrees || message->length < 0 || message->body_size < 0) {
     return BL_DAMAGED(error, "the header of a record batch is not valid");
   }
   /* Arrow 0.17 named its experimental compression in the metadata. */
@@ -70,6 +73,9 @@ static bl_status add_message(bl_ipc_index *index, bl_ipc_message *message, bl_ar
   bl_status status = bl_ipc_header_read(&index->input, message, &memory, &header, error);
   bl_scratch_release(&memory);
   BL_TRY(status);
+  if (!message->is_dictionary && header.nodes.count != index->schema.end.nodes) {
+    return BL_DAMAGED(error, "a record batch does not match the schema");
+  }
   if (!message->is_dictionary &&
       __builtin_add_overflow(index->n_events, message->length, &index->n_events)) {
     return BL_DAMAGED(error, "a record batch has an impossible length");

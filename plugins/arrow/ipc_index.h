@@ -41,7 +41,8 @@ int64_t bl_ipc_dictionary_id(bl_ipc_index *index, const bl_leaf *leaf);
 /* A message's description of its body. */
 typedef struct bl_ipc_header {
   bl_flat flat;
-  bl_flat_table batch; /* a RecordBatch */
+  bl_flat_table batch;  /* a RecordBatch */
+  bl_flat_vector nodes; /* a length and a null count for each field */
   bool version_4;
 } bl_ipc_header;
 

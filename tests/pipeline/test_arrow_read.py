@@ -14,6 +14,7 @@ import pytest
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NUMBERS = ["bool", *INTEGERS, "float16", "float32", "float64"]
+PARQUET_CODECS = ["none", "snappy", "gzip", "brotli", "lz4", "zstd"]
 both_formats = pytest.mark.parametrize("kind", ["parquet", "arrow"])
 
 
@@ -111,7 +112,8 @@ def jets(n_events, mean=3, seed=0, nullable=False):
     kind = pa.large_list(pa.field("item", rows.type, nullable))
     schema = pa.schema([pa.field("event", pa.uint64(), nullable), pa.field("Jet", kind, nullable)])
     events = np.arange(n_events, dtype="uint64") + np.uint64(2**63 + seed)
-    return pa.table([events, pa.LargeListArray.from_arrays(offsets, rows, type=kind)], schema=schema)
+    lists = pa.LargeListArray.from_arrays(offsets, rows, type=kind)
+    return pa.table([events, lists], schema=schema)
 
 
 def random_numbers(rng, dtype, count):
@@ -406,7 +408,7 @@ def test_other_types_are_harmless_unless_used(cli, kind):
 
 @pytest.mark.parametrize(
     "name, options",
-    [("in.parquet", {"compression": c}) for c in ("none", "snappy", "gzip", "brotli", "lz4", "zstd")]
+    [("in.parquet", {"compression": c}) for c in PARQUET_CODECS]
     + [("in.feather", {"compression": c}) for c in (None, "lz4", "zstd")]
     + [
         ("in.parquet", {"store_schema": False}),
@@ -418,11 +420,11 @@ def test_codecs_and_versions(cli, name, options):
     assert copy(cli, save(cli.folder / name, table, 2000, **options)).equals(table)
 
 
-@both_formats
+@pytest.mark.parametrize("kind, codec", [("parquet", "snappy"), ("arrow", None), ("arrow", "lz4")])
 @pytest.mark.parametrize("n_events, mean", [(400_000, 2), (12, 100_000)])
-def test_groups_larger_than_one_read(cli, kind, n_events, mean):
+def test_groups_larger_than_one_read(cli, kind, codec, n_events, mean):
     table = jets(n_events, mean)
-    path = save(cli.folder / f"in.{kind}", table)
+    path = save(cli.folder / f"in.{kind}", table, compression=codec)
     assert copy(cli, path, "--threads", 3).equals(table)
     skip = n_events * 3 // 4 + 1
     assert copy(cli, path, "--skip-events", skip).equals(table.slice(skip))
@@ -497,6 +499,13 @@ def test_ipc_footer_that_leaves_out_a_batch(cli):
     first_batch = 16 + struct.unpack_from("i", content, 12)[0]
     spoil(path, content.rindex(struct.pack("<iq", 3, first_batch)), b"\x02")
     assert "leaves out" in refusal(cli, path)
+
+
+@pytest.mark.parametrize("claimed", [0, 36, 38])
+def test_ipc_event_counts_are_checked(cli, claimed):
+    path = save(cli.folder / "in.arrow", pa.table({"x": np.ones(37)}))
+    spoil(path, path.read_bytes().index(struct.pack("q", 37)), struct.pack("q", claimed))
+    assert "record batch" in refusal(cli, path)
 
 
 @pytest.mark.parametrize("claimed", [36, 38])

@@ -103,7 +103,8 @@ def test_random_round_trip(cli, seed):
 @both_formats
 def test_real_file(cli, data, kind):
     copy(cli, data / "ttbar.parquet", to=f"out.{kind}")
-    got, expected = awkward_load(cli.folder / f"out.{kind}"), ak.from_parquet(data / "ttbar.parquet")
+    got = awkward_load(cli.folder / f"out.{kind}")
+    expected = ak.from_parquet(data / "ttbar.parquet")
     assert got.type == expected.type
     assert repr(got.to_list()) == repr(expected.to_list())
 

@@ -57,7 +57,7 @@ template <typename Type>
 std::shared_ptr<arrow::Buffer> delta(const void *values, int count) {
   auto encoder = parquet::MakeTypedEncoder<Type>(parquet::Encoding::DELTA_BINARY_PACKED, false,
                                                  nullptr, bl::pool());
-  encoder->Put(static_cast<const Type::c_type *>(values), count);
+  encoder->Put(static_cast<const typename Type::c_type *>(values), count);
   return encoder->FlushValues();
 }
 
@@ -112,7 +112,7 @@ bl_status bl_parquet_chunk_read(bl_parquet_chunk *chunk, int64_t *n_levels, int1
     auto *reader = static_cast<parquet::TypedColumnReader<Type> *>(chunk->reader.get());
     *n_values = 0;
     *n_levels = reader->ReadBatch(*n_levels, definitions, repetitions,
-                                  static_cast<Type::c_type *>(values), n_values);
+                                  static_cast<typename Type::c_type *>(values), n_values);
     return Status::OK();
   };
   return bl::guard(BL_ERR_INPUT, DAMAGED, error, [&] {
