@@ -11,9 +11,17 @@ endif()
 
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(core)
 add_subdirectory(backends/cpu)
-if(EXISTS ${PROJECT_SOURCE_DIR}/plugins/arrow/CMakeLists.txt)
+if(BEAMLET_HAS_CUDA)
+  add_subdirectory(backends/cuda)
+endif()
 add_subdirectory(plugins/arrow)
+add_subdirectory(plugins/pytorch)
+
+if(BEAMLET_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
 endif()

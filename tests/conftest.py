@@ -11,6 +11,10 @@ import yaml
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("BEAMLET_BUILD", ROOT / "build")).resolve()
 
+unsanitized = pytest.mark.skipif(
+    bool(os.environ.get("BEAMLET_SANITIZE")), reason="sanitizers add memory and threads"
+)
+
 
 class Cli:
     """Runs the program in one folder, and checks its exit code."""
@@ -18,6 +22,7 @@ class Cli:
     def __init__(self, folder):
         self.folder = folder
         self.program = BUILD / "bin" / "beamlet"
+        self.backend = "cpu"
         self.env = dict(os.environ)
         self.env["BEAMLET_PLUGIN_PATH"] = str(BUILD / "tests" / "modules")
 
@@ -32,7 +37,7 @@ class Cli:
             check=False,
             **popen,
         )
-        assert result.returncode == code, result.stdout + result.stderr
+        assert code in (None, result.returncode), result.stdout + result.stderr
         return result
 
     def write(self, job):
@@ -52,7 +57,8 @@ class Cli:
         report.unlink(missing_ok=True)
         name = self.write(job)
         before = set(self.folder.iterdir())
-        result = self("run", name, "--report", report.name, *args, code=code, **popen)
+        args = ("--report", report.name, *(("--backend", self.backend) * bool(self.backend)), *args)
+        result = self("run", name, *args, code=code, **popen)
         if code == 0:
             result.report = json.loads(report.read_text())
         else:
@@ -60,6 +66,29 @@ class Cli:
             said = [line for line in result.stderr.splitlines() if "s left" not in line]
             assert len(said) == 1, result.stderr
         return result
+
+    def use(self, backend):
+        """Makes later jobs run on that backend."""
+        if backend == "test":
+            self.env["BEAMLET_PLUGIN_PATH"] += f":{BUILD}/tests/async"
+        self.backend = backend
+
+
+def has_gpu():
+    built = (BUILD / "lib" / "beamlet" / "cuda.so").exists()
+    return built and Path("/dev/nvidiactl").exists()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        (pytest.fail if os.environ.get("BEAMLET_NEED_GPU") else pytest.skip)("there is no GPU")
+
+
+@pytest.fixture(params=["cpu", "test", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request, cli):
+    """Runs the test's jobs on the CPU, on the asynchronous test device, and on a GPU."""
+    cli.use(request.param)
+    return request.param
 
 
 @pytest.fixture

@@ -1,0 +1,23 @@
+/* Launches of the CUDA backend's kernels. What they do to each element is in beamlet/element.h. */
+#ifndef BEAMLET_CUDA_KERNELS_H
+#define BEAMLET_CUDA_KERNELS_H
+
+#include <cuda_runtime_api.h>
+
+#include "beamlet/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+cudaError_t bl_cuda_convert(cudaStream_t stream, const bl_tensor *to, const bl_tensor *from);
+cudaError_t bl_cuda_count_nonfinite(cudaStream_t stream, const void *values, bl_dtype dtype,
+                                    int64_t n, int64_t *count);
+/* Fails if the kernels have no code for the current device. */
+cudaError_t bl_cuda_check_kernels(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,25 @@
+# Sets BEAMLET_HAS_CUDA where nvcc is found and accepts the C++ compiler.
+
+if(BEAMLET_CUDA)
+  include(CheckLanguage)
+  if(NOT CMAKE_CUDA_HOST_COMPILER)
+    set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+  endif()
+  check_language(CUDA)
+endif()
+
+if(BEAMLET_CUDA AND CMAKE_CUDA_COMPILER)
+  # Code for the oldest supported GPU, which the driver compiles further for any newer one.
+  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real CACHE STRING "GPU architectures")
+  set(CMAKE_CUDA_STANDARD 17)
+  set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  if(BEAMLET_WERROR)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+  endif()
+  set(BEAMLET_HAS_CUDA ON)
+else()
+  message(STATUS "No usable CUDA toolkit: the cuda backend is not built")
+endif()

@@ -1,0 +1,35 @@
+# The reader and the module are C, and need no libtorch. The unit tests link the reader too.
+file(GLOB reader_sources CONFIGURE_DEPENDS file/*.c)
+add_library(pytorch_reader STATIC ${reader_sources})
+target_include_directories(pytorch_reader PUBLIC .)
+target_link_libraries(pytorch_reader PUBLIC beamlet_core dep::zip dep::jansson)
+
+file(GLOB module_sources CONFIGURE_DEPENDS module/*.c)
+beamlet_plugin(pytorch SOURCES ${module_sources} PROVIDES module:pytorch format:pt2)
+target_link_libraries(pytorch_plugin PRIVATE pytorch_reader m ${CMAKE_DL_LIBS})
+
+# PyTorch's own CMake package would demand the CUDA toolkit for a CUDA build.
+beamlet_ask_python(BEAMLET_TORCH_FOLDER
+  "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])")
+find_path(torch_INCLUDE torch/csrc/inductor/aoti_runner/model_container_runner.h NO_DEFAULT_PATH
+  PATHS ${BEAMLET_TORCH_FOLDER}/include ${BEAMLET_PYTHON_PREFIX}/include)
+if(NOT BEAMLET_TORCH_FOLDER OR NOT torch_INCLUDE)
+  message(STATUS "This Python has no torch: the aot engine is not built")
+  return()
+endif()
+
+add_library(dep::torch INTERFACE IMPORTED GLOBAL)
+target_include_directories(dep::torch INTERFACE
+  ${torch_INCLUDE} ${torch_INCLUDE}/torch/csrc/api/include)
+# libtorch itself has no symbol that is used, but brings in CUDA where it was built with it.
+file(REAL_PATH ${BEAMLET_TORCH_FOLDER}/lib/libtorch.so libtorch)
+cmake_path(GET libtorch PARENT_PATH lib)
+target_link_libraries(dep::torch INTERFACE
+  -Wl,--no-as-needed ${lib}/libtorch.so ${lib}/libtorch_cpu.so ${lib}/libc10.so -Wl,--as-needed)
+
+beamlet_plugin(aot SOURCES aot/engine.cpp aot/stderr_capture.cpp
+  PROVIDES engine:aot.cpu engine:aot.cuda)
+# GCC warns wrongly about code that it inlines from libtorch's headers.
+target_compile_options(aot_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_include_directories(aot_plugin PRIVATE .)
+target_link_libraries(aot_plugin PRIVATE dep::torch ${CMAKE_DL_LIBS})

@@ -1,0 +1,92 @@
+/* Telling the kinds of .pt2 file apart. */
+#include <string.h>
+
+#include "file/readers.h"
+
+#define PROGRAM "models/model.json"
+#define MANIFEST "beamlet/manifest.json"
+#define PACKAGES "data/aotinductor/"
+
+static bl_status read_entry(bl_model *model, const char *name,
+                            bl_status (*reader)(bl_model *, const json_t *, bl_error *),
+                            bl_error *error) {
+  json_t *json = NULL;
+  BL_TRY(bl_archive_json(&model->archive, name, &json, error));
+  bl_status status = reader(model, json, error);
+  json_decref(json);
+  return status;
+}
+
+static bl_status read_packages(bl_model *model, bl_error *error) {
+  size_t cursor = 0;
+  const char *library = bl_archive_next(&model->archive, PACKAGES, ".so", &cursor);
+  if (!library) return BL_OK;
+  if (bl_archive_next(&model->archive, PACKAGES, ".so", &cursor)) {
+    return BL_FAIL(error, BL_ERR_MODULE, "it holds several compiled models, and Beamlet takes one");
+  }
+  int length = (int)(strrchr(library, '/') + 1 - library);
+  model->origin = "aoti_compile_and_package";
+  return bl_read_package(model, bl_arena_printf(model->arena, "%.*s", length, library), error);
+}
+
+static bl_status wrong_kind(const bl_archive *archive, bl_error *error) {
+  const char *kind = "not a .pt2 file";
+  if (bl_archive_has(archive, "constants.pkl")) {
+    kind = "a TorchScript file";
+  } else if (bl_archive_has(archive, "data.pkl")) {
+    kind = "a pickle from torch.save";
+  } else if (bl_archive_has(archive, "archive_format")) {
+    kind = "a .pt2 file without a model named 'model'";
+  }
+  return BL_FAIL(error, BL_ERR_MODULE,
+                 "it is %s; write the model with beamlet.export(model, example, \"model.pt2\")", kind);
+}
+
+static void label_ports(bl_arena *arena, bl_port *ports, size_t n) {
+  for (size_t i = 0; i < n; i++) {
+    ports[i].label = ports[i].name ? ports[i].name : bl_arena_printf(arena, "%zu", i);
+  }
+}
+
+static bl_status read_model(bl_model *model, const char *path, bl_error *error) {
+  BL_TRY(bl_archive_init(&model->archive, model->arena, path, error));
+  if (bl_archive_has(&model->archive, PROGRAM)) {
+    model->origin = "torch.export.save";
+    BL_TRY(read_entry(model, PROGRAM, bl_read_program, error));
+  }
+  if (model->has_graph && bl_archive_has(&model->archive, MANIFEST)) {
+    model->origin = "beamlet.export";
+    BL_TRY(read_entry(model, MANIFEST, bl_read_manifest, error));
+  } else {
+    BL_TRY(read_packages(model, error));
+  }
+  if (!model->origin) return wrong_kind(&model->archive, error);
+  if (model->n_inputs == 0 || model->n_outputs == 0 || model->n_inputs > BL_MAX_PORTS ||
+      model->n_outputs > BL_MAX_PORTS) {
+    return BL_FAIL(error, BL_ERR_MODULE, "a model must have 1 to %d inputs, and as many outputs",
+                   BL_MAX_PORTS);
+  }
+  label_ports(model->arena, model->inputs, model->n_inputs);
+  label_ports(model->arena, model->outputs, model->n_outputs);
+  return BL_OK;
+}
+
+bl_status bl_model_new(const char *path, bl_model **model, bl_error *error) {
+  bl_arena *arena = bl_arena_new();
+  bl_model *fresh = BL_NEW(arena, bl_model, 1);
+  *fresh = (bl_model){.arena = arena, .tolerance = 1e-4, .rows.why_not = "the file has no graph"};
+  bl_status status = read_model(fresh, path, error);
+  if (status == BL_OK) {
+    *model = fresh;
+  } else {
+    bl_model_free(fresh);
+  }
+  BL_TRY_IN(status, error, "%s", path);
+  return BL_OK;
+}
+
+void bl_model_free(bl_model *model) {
+  if (!model) return;
+  bl_archive_release(&model->archive);
+  bl_arena_free(model->arena);
+}

@@ -1,0 +1,99 @@
+#include "module/batch.h"
+
+#include "beamlet/element.h"
+
+enum { ROW_UNIT = 16 }; /* chunks that start at a multiple of this are aligned for any engine */
+
+static int64_t least(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+static bl_status call(bl_caller *caller, bl_error *error) {
+  BL_TRY(bl_caller_run(caller, error));
+  return bl_caller_store(caller, error);
+}
+
+/* Checks each event's sizes against the graph, and with `run` calls the model on it. */
+static bl_status each_event(bl_caller *caller, bool run, bl_error *error) {
+  for (int64_t event = 0; event < bl_batch_events(caller->batch); event++) {
+    if (!bl_caller_span_event(caller, event)) continue;
+    bl_status status = bl_caller_admits(caller, run, error);
+    if (status == BL_OK && run) status = call(caller, error);
+    if (status == BL_OK) continue;
+    bl_batch_blame(caller->batch, event);
+    return status;
+  }
+  return BL_OK;
+}
+
+static int64_t most_rows(const bl_inference *m, const bl_axis *axis) {
+  int64_t most = least(m->chunk > axis->least ? m->chunk : axis->least, axis->most);
+  return most > ROW_UNIT ? most / ROW_UNIT * ROW_UNIT : most > 0 ? most : 1;
+}
+
+/* Takes each axis in the same number of nearly equal chunks, whatever the events. */
+static bl_status each_chunk(bl_caller *caller, bl_error *error) {
+  const bl_inference *m = caller->m;
+  int64_t n_events = bl_batch_events(caller->batch);
+  int64_t n_chunks = 0;
+  for (size_t a = 0; a < m->n_axes; a++) {
+    int64_t most = most_rows(m, &m->axes[a]);
+    int64_t needed = (caller->offsets[a][n_events] + most - 1) / most;
+    if (needed > n_chunks) n_chunks = needed;
+  }
+  for (int64_t chunk = 0; chunk < n_chunks; chunk++) {
+    for (size_t a = 0; a < m->n_axes; a++) {
+      int64_t rows = caller->offsets[a][n_events];
+      int64_t share = (rows + n_chunks - 1) / n_chunks;
+      share = least((share + ROW_UNIT - 1) / ROW_UNIT * ROW_UNIT, most_rows(m, &m->axes[a]));
+      int64_t first = least(chunk * share, rows);
+      bl_caller_span(caller, a, first, least(share, rows - first));
+    }
+    if (!bl_caller_has_work(caller)) continue;
+    BL_TRY(bl_caller_admits(caller, true, error));
+    BL_TRY(call(caller, error));
+  }
+  return BL_OK;
+}
+
+static bl_status run_joined(bl_caller *caller, bl_error *error) {
+  if (caller->m->check_events) BL_TRY(each_event(caller, false, error));
+  bl_status status = each_chunk(caller, error);
+  /* A guard may rule out a chunk's size but no event's. If the model itself has failed, this finds
+   * the event. */
+  return status == BL_ERR_MODULE ? each_event(caller, true, error) : status;
+}
+
+static bl_status count_nonfinite(bl_inference_state *state, bl_error *error) {
+  const bl_inference *m = state->caller.m;
+  bl_batch *batch = state->caller.batch;
+  const bl_stream *stream = bl_batch_stream(batch);
+  bl_tensor count = {.dtype = BL_I64};
+  BL_TRY(bl_batch_to_device(batch, &(int64_t){0}, sizeof(int64_t), &count.data, error));
+  for (const bl_binding *out = m->out; out < m->out + m->file->n_outputs; out++) {
+    for (size_t i = 0; i < out->n_columns && bl_dtype_is_float(out->type.dtype); i++) {
+      bl_tensor column = bl_batch_tensor(batch, out->columns[i]);
+      BL_TRY(stream->device->backend->count_nonfinite(stream, column.data, column.dtype,
+                                                      bl_tensor_count(&column), count.data, error));
+    }
+  }
+  return bl_batch_to_host(batch, &count, false, &state->nonfinite, error);
+}
+
+bl_status bl_inference_batch(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  const bl_inference *m = self;
+  bl_inference_state *s = state;
+  if (!s->caller.m) bl_caller_init(&s->caller, m);
+  bl_caller_begin(&s->caller, batch);
+  BL_TRY_IN(m->joined ? run_joined(&s->caller, error) : each_event(&s->caller, true, error), error,
+            "%s", m->model);
+  if (m->spot_check) BL_TRY_IN(bl_spot_check_begin(s, error), error, "%s", m->model);
+  return count_nonfinite(s, error);
+}
+
+bl_status bl_inference_resume(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  const bl_inference *m = self;
+  bl_inference_state *s = state;
+  bl_batch_count(batch, BL_NONFINITE_OUTPUTS, *(const int64_t *)s->nonfinite.data);
+  return m->spot_check ? bl_spot_check_end(s, error) : BL_OK;
+}

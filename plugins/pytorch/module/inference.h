@@ -1,0 +1,71 @@
+/* The `pytorch` module: a model, bound to columns. */
+#ifndef BEAMLET_PYTORCH_INFERENCE_H
+#define BEAMLET_PYTORCH_INFERENCE_H
+
+#include "beamlet/module.h"
+#include "module/loaded.h"
+
+/* Columns of a binding that lie at equal distances. */
+typedef struct bl_run {
+  size_t first, count;
+} bl_run;
+
+/* The columns behind one input or output. Together they are a *table*, a tensor of shape
+ * [rows, columns, element...]. The model's tensor is that, less the first dimension or the second
+ * where its size is 1. */
+typedef struct bl_binding {
+  const bl_port *port;
+  const bl_node *node;
+  bl_column *columns;
+  size_t n_columns;
+  bl_type type;
+  bool has_rows, has_columns;
+  size_t axis; /* which of the module's collections it belongs to */
+  bl_run *runs;
+  size_t n_runs;
+} bl_binding;
+
+/* A collection that the model reads or writes. */
+typedef struct bl_axis {
+  int collection;
+  bl_column column; /* any of it */
+  /* The rows that one call may have, for a row-wise model. */
+  int64_t least, most;
+} bl_axis;
+
+typedef struct bl_inference {
+  /* Parameters. */
+  const char *model;
+  const bl_node *inputs;
+  const bl_node *outputs;
+  int engine;
+  bool rowwise;
+
+  const bl_model *file;
+  bl_loaded *loaded;
+  bl_binding *in, *out; /* in the model's order */
+  bl_axis *axes;
+  size_t n_axes;
+
+  bool joined;       /* events go into one call */
+  bool check_events; /* each event's sizes must be checked even so */
+  bool spot_check;   /* only the user says that they may be joined */
+  int64_t chunk;     /* rows in a joined call, so that it stays in the cache */
+} bl_inference;
+
+/* Declare the module's columns. A file without a graph is run to learn its outputs. */
+BL_MUST_USE bl_status bl_bind_inputs(bl_inference *m, bl_setup *setup, bl_error *error);
+BL_MUST_USE bl_status bl_bind_outputs(bl_inference *m, bl_setup *setup, bl_error *error);
+/* Decides whether events are joined, and in what chunks. */
+BL_MUST_USE bl_status bl_plan_calls(bl_inference *m, bl_setup *setup, bl_error *error);
+/* Once the columns are laid out: finds their runs, and notes which inputs need a copy. */
+void bl_plan_views(bl_inference *m, bl_setup *setup);
+
+/* The table's shape with that many rows, without data. */
+bl_tensor bl_table_shape(const bl_binding *binding, int64_t rows);
+bl_tensor bl_table_to_model(const bl_binding *binding, const bl_tensor *table);
+bl_tensor bl_model_to_table(const bl_binding *binding, const bl_tensor *tensor);
+/* Whether the code can read an input where it lies, in a table like this one. */
+bool bl_reads_in_place(const bl_inference *m, size_t input, const bl_tensor *table);
+
+#endif

@@ -1,0 +1,127 @@
+#include "module/loaded.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "module/trial.h"
+
+static void release_file(void *file) {
+  bl_model_free(file);
+}
+
+bl_status bl_loaded_file(bl_setup *setup, const char *path, const bl_model **file, bl_error *error) {
+  const char *sha256 = NULL;
+  BL_TRY(bl_setup_file(setup, path, &sha256, error));
+  void **shared =
+      bl_setup_shared(setup, bl_arena_printf(bl_setup_arena(setup), "model %s", sha256), release_file);
+  if (!*shared) BL_TRY(bl_model_new(path, (bl_model **)shared, error));
+  *file = *shared;
+  return BL_OK;
+}
+
+static void release_loaded(void *object) {
+  bl_loaded *loaded = object;
+  if (loaded->handle) loaded->engine->unload(loaded->handle);
+  if (loaded->library < 0) return;
+  /* The loader knows a library by its path. If it keeps this one, no other may get that number. */
+  void *kept = dlopen(loaded->library_path, RTLD_NOW | RTLD_NOLOAD);
+  if (kept) {
+    dlclose(kept);
+  } else {
+    close(loaded->library);
+  }
+}
+
+bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file, bl_loaded **loaded,
+                           bl_error *error) {
+  bl_arena *arena = bl_setup_arena(setup);
+  const char *key = bl_arena_printf(arena, "model %p on %p", (const void *)file,
+                                    (const void *)bl_setup_device(setup));
+  void **shared = bl_setup_shared(setup, key, release_loaded);
+  if (!*shared) {
+    bl_loaded *fresh = BL_NEW(arena, bl_loaded, 1);
+    *fresh = (bl_loaded){.file = file, .library = -1};
+    BL_TRY(bl_choose_code(setup, fresh, error));
+    *shared = fresh;
+  }
+  *loaded = *shared;
+  return BL_OK;
+}
+
+static bl_status cannot_unpack(bl_error *error) {
+  return BL_FAIL(error, BL_ERR_OUTPUT, "cannot unpack its code: %s", strerror(errno));
+}
+
+static bl_status unpack_to(const bl_archive *archive, const char *entry, const char *path,
+                           bl_error *error) {
+  int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  if (file < 0) return cannot_unpack(error);
+  bl_status status = bl_archive_copy(archive, entry, file, error);
+  return close(file) != 0 && status == BL_OK ? cannot_unpack(error) : status;
+}
+
+/* The library goes into memory, so that a killed job leaves nothing behind. Only what libtorch
+ * insists on finding by name goes on disk: GPU kernels, and the list of operators that it is to
+ * call, which must be named like the library. */
+static bl_status unpack(bl_loaded *loaded, bl_setup *setup, bl_engine_spec *spec, bl_error *error) {
+  static const char *const ON_DISK[] = {".cubin", ".hsaco", ".wrapper.json"};
+  bl_arena *arena = bl_setup_arena(setup);
+  const bl_archive *archive = &loaded->file->archive;
+  const char *library = bl_archive_next(archive, loaded->code->folder, ".so", &(size_t){0});
+  if (!library) return BL_FAIL(error, BL_ERR_MODULE, "it lacks the library of its code");
+  loaded->library = memfd_create("beamlet-model", MFD_CLOEXEC);
+  if (loaded->library < 0) return cannot_unpack(error);
+  snprintf(loaded->library_path, sizeof loaded->library_path, "/proc/self/fd/%d", loaded->library);
+  BL_TRY(bl_archive_copy(archive, library, loaded->library, error));
+  spec->library = loaded->library_path;
+  for (size_t i = 0; i < BL_COUNT(ON_DISK); i++) {
+    size_t cursor = 0;
+    for (const char *entry; (entry = bl_archive_next(archive, loaded->code->folder, ON_DISK[i], &cursor));) {
+      if (!*spec->folder) BL_TRY(bl_setup_folder(setup, &spec->folder, error));
+      const char *name = strstr(ON_DISK[i], "json") ? "/model.json" : strrchr(entry, '/');
+      BL_TRY(unpack_to(archive, entry, bl_arena_printf(arena, "%s%s", spec->folder, name), error));
+    }
+  }
+  if (!*spec->folder) return BL_OK;
+  spec->library = bl_arena_printf(arena, "%s/model.so", spec->folder);
+  return symlink(loaded->library_path, spec->library) == 0 ? BL_OK : cannot_unpack(error);
+}
+
+/* Loading copies the weights out of the library, so its own copy can go. */
+static void drop_stored_weights(const bl_loaded *loaded) {
+  void *library = dlopen(loaded->library_path, RTLD_NOW | RTLD_NOLOAD);
+  if (!library) return;
+  const char *start = dlsym(library, "_binary_constants_bin_start");
+  const char *end = dlsym(library, "_binary_constants_bin_end");
+  Dl_info info;
+  /* A shorter one may hold only where to find the weights. */
+  if (start && end - start > 1 << 20 && dladdr(start, &info) &&
+      !loaded->engine->keeps_weights_in(loaded->handle, start, end)) {
+    const ElfW(Ehdr) *header = info.dli_fbase;
+    const ElfW(Phdr) *segments = (const void *)((const char *)header + header->e_phoff);
+    size_t address = (size_t)(start - (const char *)header);
+    for (const ElfW(Phdr) *s = segments; s < segments + header->e_phnum; s++) {
+      if (s->p_type != PT_LOAD || address < s->p_vaddr || address >= s->p_vaddr + s->p_filesz) continue;
+      fallocate(loaded->library, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                (off_t)(s->p_offset + address - s->p_vaddr), end - start);
+    }
+  }
+  dlclose(library);
+}
+
+bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error) {
+  if (loaded->handle) return BL_OK;
+  bl_engine_spec spec = {.device = bl_setup_device(setup),
+                         .registry = bl_setup_registry(setup),
+                         .folder = "",
+                         .runners = bl_setup_streams(setup)};
+  BL_TRY(unpack(loaded, setup, &spec, error));
+  BL_TRY_IN(loaded->engine->load(&spec, &loaded->handle, error), error, "cannot load its code");
+  drop_stored_weights(loaded);
+  return bl_trial_references(loaded, setup, error);
+}

@@ -1,0 +1,36 @@
+/* A model's code on one device. All modules with the same file share it, and so its weights. */
+#ifndef BEAMLET_PYTORCH_LOADED_H
+#define BEAMLET_PYTORCH_LOADED_H
+
+#include "beamlet/module.h"
+#include "engine.h"
+#include "file/model.h"
+
+typedef struct bl_loaded {
+  const bl_model *file;
+  const bl_code *code;
+  const bl_engine *engine;
+  void *handle; /* the engine's; NULL until bl_loaded_start */
+  int library;  /* the shared object, in memory; or -1 */
+  char library_path[32];
+} bl_loaded;
+
+/* Reads a model file, once for the job. */
+BL_MUST_USE bl_status bl_loaded_file(bl_setup *setup, const char *path, const bl_model **file,
+                                     bl_error *error);
+/* Picks code that the module's device can run, without running any, or says why there is none. */
+BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file, bl_loaded **loaded,
+                                       bl_error *error);
+/* Loads the code, unless that is done, and compares it with the file's references. */
+BL_MUST_USE bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error);
+
+/* Sets the `engine` and `code` of a model that has its `file`. */
+BL_MUST_USE bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error);
+/* Why this machine's processor cannot run the code, or NULL. */
+const char *bl_cpu_lacks(bl_arena *arena, const bl_code *code);
+
+/* Gives a tensor the strides that the code expects. Where any will do, it keeps its own if
+ * `keep`. False if the tensor's elements would overlap. */
+bool bl_layout_apply(const bl_layout *layout, bl_tensor *tensor, bool keep);
+
+#endif

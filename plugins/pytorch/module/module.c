@@ -1,0 +1,64 @@
+#include "module/batch.h"
+#include "module/inspect.h"
+
+static const char *const ENGINES[] = {"auto", "aot", NULL};
+
+static const bl_param PARAMS[] = {
+    BL_PARAM(bl_inference, model, TEXT, "a .pt2 file"),
+    BL_PARAM(bl_inference, inputs, NODE,
+             "a column or a list of columns for each argument, by name or in order"),
+    BL_PARAM(bl_inference, outputs, NODE,
+             "a name or a list of names for each result, in order or by key"),
+    BL_PARAM(bl_inference, engine, CHOICE, "what runs the model", .fallback = "auto",
+             .choices = ENGINES),
+    BL_PARAM(bl_inference, rowwise, BOOL,
+             "true lets a file without a graph take many events in one call; false forbids that",
+             .fallback = ""),
+    {0},
+};
+
+static bl_status choose(bl_inference *m, bl_setup *setup, bl_error *error) {
+  BL_TRY_IN(bl_loaded_choose(setup, m->file, &m->loaded, error), error, "%s", m->model);
+  return BL_OK;
+}
+
+static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
+  bl_inference *m = self;
+  bl_setup_at(setup, bl_setup_param(setup, "model"));
+  BL_TRY(bl_loaded_file(setup, m->model, &m->file, error));
+  while (choose(m, setup, error) != BL_OK) BL_TRY(bl_setup_leave_device(setup, error));
+  bl_setup_note(setup, "engine", "aot");
+  bl_setup_note(setup, "torch", "%s", m->loaded->engine->version);
+  BL_TRY(bl_bind_inputs(m, setup, error));
+  BL_TRY(bl_bind_outputs(m, setup, error));
+  return bl_plan_calls(m, setup, error);
+}
+
+static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
+  bl_inference *m = self;
+  bl_setup_at(setup, bl_setup_param(setup, "model"));
+  bl_plan_views(m, setup);
+  BL_TRY_IN(bl_loaded_start(m->loaded, setup, error), error, "%s", m->model);
+  return BL_OK;
+}
+
+static void state_release(const void *self, void *state) {
+  (void)self;
+  bl_caller_release(&((bl_inference_state *)state)->caller);
+}
+
+static const bl_module PYTORCH = {
+    .name = "pytorch",
+    .description = "Runs a PyTorch model on each event",
+    .params = PARAMS,
+    .size = sizeof(bl_inference),
+    .state_size = sizeof(bl_inference_state),
+    .devices = "*",
+    .setup = set_up,
+    .prepare = prepare,
+    .state_release = state_release,
+    .batch = bl_inference_batch,
+    .resume = bl_inference_resume,
+};
+
+BL_PLUGIN({BL_MODULE, &PYTORCH}, {BL_FORMAT, &bl_pt2_format});

@@ -1,0 +1,161 @@
+#include "module/trial.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "beamlet/element.h"
+
+double bl_largest(const bl_tensor *tensor) {
+  double largest = 0;
+  for (int64_t i = bl_tensor_count(tensor); i-- > 0;) {
+    double size = fabs(bl_load_double(tensor->data, tensor->dtype, i));
+    if (size > largest && isfinite(size)) largest = size;
+  }
+  return largest;
+}
+
+bool bl_agree(const bl_tensor *found, const bl_tensor *expected, double tolerance, double scale,
+              bl_error *error) {
+  int64_t count = bl_tensor_count(expected);
+  if (bl_tensor_count(found) != count) {
+    bl_error_set(error, "shape %s instead of %s", bl_shape_label(found->shape, found->rank).text,
+                 bl_shape_label(expected->shape, expected->rank).text);
+    return false;
+  }
+  double margin = bl_dtype_is_float(expected->dtype) ? tolerance * (scale + 0.1) : 0;
+  for (int64_t i = 0; i < count; i++) {
+    double a = bl_load_double(found->data, found->dtype, i);
+    double b = bl_load_double(expected->data, expected->dtype, i);
+    if (a == b || fabs(a - b) <= margin || (isnan(a) && isnan(b))) continue;
+    bl_error_set(error, "%.7g instead of %.7g", a, b);
+    return false;
+  }
+  return true;
+}
+
+/* Puts a dense host tensor on the device, with the strides that the code expects. Where any will
+ * do, they leave gaps, as a batch's do. */
+static bl_status place(const bl_layout *layout, bl_batch *batch, const bl_tensor *host,
+                       bl_tensor *placed, bl_error *error) {
+  const bl_stream *stream = bl_batch_stream(batch);
+  bl_tensor dense = *host;
+  *placed = *host;
+  if (!bl_layout_apply(layout, placed, false)) {
+    return BL_FAIL(error, BL_ERR_MODULE, "its code has strides that do not fit its own sizes");
+  }
+  BL_TRY(bl_batch_to_device(batch, host->data, bl_tensor_extent(host), &dense.data, error));
+  BL_TRY(bl_batch_scratch(batch, bl_tensor_extent(placed), &placed->data, error));
+  return stream->device->backend->convert(stream, placed, &dense, error);
+}
+
+/* From dense host tensors to dense host tensors. */
+static bl_status run(const bl_loaded *loaded, bl_setup *setup, const bl_tensor *inputs,
+                     bl_tensor *outputs, bl_error *error) {
+  const bl_model *file = loaded->file;
+  bl_tensor *placed = BL_NEW(bl_setup_arena(setup), bl_tensor, file->n_inputs);
+  bl_batch *batch = NULL;
+  BL_TRY(bl_setup_batch(setup, &batch, error));
+  for (size_t i = 0; i < file->n_inputs; i++) {
+    BL_TRY(place(&loaded->code->layouts[i], batch, &inputs[i], &placed[i], error));
+  }
+  void *session = NULL;
+  bl_engine_call call = {bl_batch_stream(batch), placed, file->n_inputs, outputs, file->n_outputs};
+  bl_status status = loaded->engine->run(loaded->handle, &session, &call, error);
+  for (size_t i = 0; status == BL_OK && i < file->n_outputs; i++) {
+    bl_tensor result = outputs[i];
+    status = bl_batch_to_host(batch, &result, true, &outputs[i], error);
+  }
+  loaded->engine->session_free(session);
+  return status;
+}
+
+static bl_status read_stored(const bl_model *file, const bl_stored *stored, bl_tensor *tensor,
+                             bl_error *error) {
+  size_t size = 0;
+  *tensor = stored->tensor;
+  BL_TRY(bl_archive_read(&file->archive, stored->entry, (char **)&tensor->data, &size, error));
+  if (size == bl_tensor_extent(tensor)) return BL_OK;
+  return BL_FAIL(error, BL_ERR_MODULE, "its entry %s has the wrong size", stored->entry);
+}
+
+/* `tensors` has room for the inputs and the expected outputs, whose data the caller frees. */
+static bl_status check_reference(const bl_loaded *loaded, bl_setup *setup,
+                                 const bl_reference *reference, bl_tensor *tensors, bl_error *error) {
+  const bl_model *file = loaded->file;
+  bl_arena *arena = bl_setup_arena(setup);
+  bl_tensor *expected = tensors + file->n_inputs;
+  bl_tensor *found = BL_NEW(arena, bl_tensor, file->n_outputs);
+  for (size_t i = 0; i < file->n_inputs; i++) {
+    BL_TRY(read_stored(file, &reference->inputs[i], &tensors[i], error));
+  }
+  if (bl_model_admits(file, loaded->code, tensors, BL_NEW(arena, int64_t, file->n_symbols), error)) {
+    return BL_OK;
+  }
+  BL_TRY_IN(run(loaded, setup, tensors, found, error), error, "it fails on its reference inputs");
+  for (size_t i = 0; i < file->n_outputs; i++) {
+    BL_TRY(read_stored(file, &reference->outputs[i], &expected[i], error));
+    if (bl_agree(&found[i], &expected[i], file->tolerance, bl_largest(&expected[i]), error)) continue;
+    return BL_FAIL(error, BL_ERR_MODULE,
+                   "on its reference inputs, output %s is not what it was in Python: %s",
+                   file->outputs[i].label, error->message);
+  }
+  return BL_OK;
+}
+
+bl_status bl_trial_references(const bl_loaded *loaded, bl_setup *setup, bl_error *error) {
+  const bl_model *file = loaded->file;
+  size_t n = file->n_inputs + file->n_outputs;
+  for (size_t r = 0; r < file->n_references; r++) {
+    bl_tensor *tensors = BL_NEW(bl_setup_arena(setup), bl_tensor, n);
+    bl_status status = check_reference(loaded, setup, &file->references[r], tensors, error);
+    for (size_t i = 0; i < n; i++) free(tensors[i].data);
+    BL_TRY(status);
+  }
+  return BL_OK;
+}
+
+/* Floats between 0 and 1 suit most functions, 0 is a valid index, and true masks nothing out. */
+static void make_up(bl_tensor *tensor) {
+  for (int64_t i = bl_tensor_count(tensor); i-- > 0;) {
+    float real = 0.1F + 0.8F * (float)(i * 37 % 101) / 101;
+    uint8_t whole = tensor->dtype == BL_BOOL;
+    if (bl_dtype_is_float(tensor->dtype)) {
+      bl_convert_value(tensor->data, tensor->dtype, i, &real, BL_F32, 0);
+    } else {
+      bl_convert_value(tensor->data, tensor->dtype, i, &whole, BL_U8, 0);
+    }
+  }
+}
+
+static bl_status run_twice(const bl_loaded *loaded, bl_setup *setup, bl_tensor *inputs,
+                           bl_tensor *outputs, bl_error *error) {
+  const bl_model *file = loaded->file;
+  bl_tensor *again = BL_NEW(bl_setup_arena(setup), bl_tensor, file->n_outputs);
+  for (size_t i = 0; i < file->n_inputs; i++) {
+    bl_tensor_make_dense(&inputs[i]);
+    inputs[i].data = malloc(bl_tensor_extent(&inputs[i]) + 1);
+    if (!inputs[i].data) return BL_FAIL(error, BL_ERR_MODULE, "its inputs do not fit in memory");
+    make_up(&inputs[i]);
+  }
+  BL_TRY_IN(run(loaded, setup, inputs, outputs, error), error, "it fails on trial inputs");
+  BL_TRY(run(loaded, setup, inputs, again, error));
+  for (size_t i = 0; i < file->n_outputs; i++) {
+    if (!bl_agree(&again[i], &outputs[i], file->tolerance, bl_largest(&outputs[i]), error)) {
+      return BL_FAIL(error, BL_ERR_MODULE,
+                     "it gives different results for the same inputs, so it is random, keeps state "
+                     "or was exported in training mode");
+    }
+    outputs[i].data = NULL;
+  }
+  return BL_OK;
+}
+
+bl_status bl_trial_shapes(const bl_loaded *loaded, bl_setup *setup, const bl_tensor *shapes,
+                          bl_tensor *outputs, bl_error *error) {
+  size_t n = loaded->file->n_inputs;
+  bl_tensor *inputs = memcpy(BL_NEW(bl_setup_arena(setup), bl_tensor, n), shapes, n * sizeof *shapes);
+  bl_status status = run_twice(loaded, setup, inputs, outputs, error);
+  for (size_t i = 0; i < n; i++) free(inputs[i].data);
+  return status;
+}

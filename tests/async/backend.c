@@ -1,0 +1,168 @@
+/* The test device's memory and kernels. The kernels are those of a GPU, compiled for the host. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "beamlet/element.h"
+#include "device.h"
+
+enum { N_DEVICES = 2, TAG_SHIFT = 52, RUBBISH = 0xff };
+
+typedef struct pinned {
+  struct pinned *next;
+  char *start;
+  size_t bytes;
+} pinned;
+
+static pthread_mutex_t pinned_lock = PTHREAD_MUTEX_INITIALIZER;
+static pinned *all_pinned;
+
+static void require(bool condition, const char *mistake) {
+  if (condition) return;
+  fprintf(stderr, "the test device was given %s\n", mistake);
+  abort();
+}
+
+/* An address with these bits set is no valid address on the host. */
+static uintptr_t tag_of(const bl_device *device) {
+  return (uintptr_t)(device->index + 1) << TAG_SHIFT;
+}
+
+static void *alloc_rubbish(size_t bytes) {
+  void *data = NULL;
+  require(posix_memalign(&data, BL_ALIGNMENT, bytes + !bytes) == 0, "too large a size");
+  return memset(data, RUBBISH, bytes);
+}
+
+void *async_alloc(const bl_device *device, size_t bytes) {
+  return (char *)alloc_rubbish(bytes) + tag_of(device);
+}
+
+void *async_real(const bl_device *device, const void *address) {
+  require((uintptr_t)address >> TAG_SHIFT << TAG_SHIFT == tag_of(device), "memory that is not its own");
+  return (char *)address - tag_of(device);
+}
+
+/* With the lock held. */
+static pinned **find_pinned(const char *data, size_t bytes) {
+  pinned **link = &all_pinned;
+  while (*link && (data < (*link)->start || data + bytes > (*link)->start + (*link)->bytes)) {
+    link = &(*link)->next;
+  }
+  require(*link, "host memory that is not pinned");
+  return link;
+}
+
+static bl_status open_device(bl_device *device, bl_error *error) {
+  if (device->index >= N_DEVICES) return BL_FAIL(error, BL_ERR_DEVICE, "there is no device %d", device->index);
+  snprintf(device->description, sizeof device->description, "test device %d", device->index);
+  return async_may_fail("open", error);
+}
+
+static bl_status alloc(const bl_device *device, bl_memory memory, size_t bytes, void **data,
+                       bl_error *error) {
+  BL_TRY(async_may_fail("alloc", error));
+  *data = memory == BL_MEMORY_DEVICE ? async_alloc(device, bytes) : alloc_rubbish(bytes);
+  if (memory == BL_MEMORY_DEVICE) return BL_OK;
+  pinned *entry = alloc_rubbish(sizeof *entry);
+  pthread_mutex_lock(&pinned_lock);
+  *entry = (pinned){all_pinned, *data, bytes};
+  all_pinned = entry;
+  pthread_mutex_unlock(&pinned_lock);
+  return BL_OK;
+}
+
+static bl_status free_memory(const bl_device *device, bl_memory memory, void *data, bl_error *error) {
+  (void)error;
+  if (memory == BL_MEMORY_PINNED) {
+    pthread_mutex_lock(&pinned_lock);
+    pinned **link = find_pinned(data, 1);
+    pinned *entry = *link;
+    *link = entry->next;
+    free(entry);
+    pthread_mutex_unlock(&pinned_lock);
+  }
+  free(memory == BL_MEMORY_PINNED ? data : async_real(device, data));
+  return BL_OK;
+}
+
+typedef struct copying {
+  void *to;
+  const void *from;
+  size_t bytes;
+} copying;
+
+static bl_status run_copy(const bl_device *device, void *arguments, bl_error *error) {
+  (void)device, (void)error;
+  const copying *c = arguments;
+  memcpy(c->to, c->from, c->bytes);
+  return BL_OK;
+}
+
+static bl_status copy(const bl_stream *stream, bl_direction direction, void *to, const void *from,
+                      size_t bytes, bl_error *error) {
+  BL_TRY(async_may_fail("copy", error));
+  bool up = direction == BL_TO_DEVICE;
+  pthread_mutex_lock(&pinned_lock);
+  find_pinned(up ? from : to, bytes);
+  pthread_mutex_unlock(&pinned_lock);
+  copying c = {up ? async_real(stream->device, to) : to,
+               up ? from : async_real(stream->device, from), bytes};
+  async_enqueue(stream, run_copy, &c, sizeof c);
+  return BL_OK;
+}
+
+static bl_status run_convert(const bl_device *device, void *arguments, bl_error *error) {
+  (void)error;
+  bl_tensor *pair = arguments;
+  for (int i = 0; i < 2; i++) pair[i].data = async_real(device, pair[i].data);
+  for (int64_t i = bl_tensor_count(pair); i-- > 0;) bl_convert_element(&pair[0], &pair[1], i);
+  return BL_OK;
+}
+
+static bl_status convert(const bl_stream *stream, const bl_tensor *to, const bl_tensor *from,
+                         bl_error *error) {
+  BL_TRY(async_may_fail("convert", error));
+  bl_tensor pair[] = {*to, *from};
+  async_enqueue(stream, run_convert, pair, sizeof pair);
+  return BL_OK;
+}
+
+typedef struct counting {
+  const void *values;
+  bl_dtype dtype;
+  int64_t n;
+  int64_t *count;
+} counting;
+
+static bl_status run_count(const bl_device *device, void *arguments, bl_error *error) {
+  (void)error;
+  const counting *c = arguments;
+  const void *values = async_real(device, c->values);
+  int64_t *count = async_real(device, c->count);
+  for (int64_t i = 0; i < c->n; i++) *count += bl_is_nonfinite(values, c->dtype, i);
+  return BL_OK;
+}
+
+static bl_status count_nonfinite(const bl_stream *stream, const void *values, bl_dtype dtype,
+                                 int64_t n, int64_t *count, bl_error *error) {
+  BL_TRY(async_may_fail("count_nonfinite", error));
+  async_enqueue(stream, run_count, &(counting){values, dtype, n, count}, sizeof(counting));
+  return BL_OK;
+}
+
+const bl_backend async_backend = {
+    .name = "test",
+    .open = open_device,
+    .alloc = alloc,
+    .free = free_memory,
+    .stream_init = async_stream_init,
+    .stream_release = async_stream_release,
+    .event_new = async_event_new,
+    .event_free = async_event_free,
+    .event_record = async_event_record,
+    .event_wait = async_event_wait,
+    .copy = copy,
+    .convert = convert,
+    .count_nonfinite = count_nonfinite,
+};
