@@ -7,12 +7,11 @@ dependencies:
   - yaml
   - libzip
   - jansson
+  - openssl
   - c-compiler
   - cxx-compiler
   - cmake
   - ninja
-  - pkg-config
-  - openssl
   # Tests and benchmarks
   - cmocka
   - pytest

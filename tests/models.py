@@ -132,10 +132,18 @@ EXPORTED = {
 # Straight from aoti_compile_and_package, with 8 threads compiled in.
 STOCK = {
     "stock": lambda: (Model(scores, 17), (rows(500, 17),), (AUTO,)),
-    "stock_centred": lambda: (Model(lambda n, x: centred(n, x.sub_(1))), (by_columns(9, 32),), (AUTO,)),
+    "stock_centred": lambda: (
+        Model(lambda n, x: centred(n, x.sub_(1))),
+        (by_columns(9, 32),),
+        (AUTO,),
+    ),
     "stock_two": lambda: (Pair(both), (by_columns(9, 32), by_columns(7, 48)), (AUTO, AUTO)),
     "stock_one_pitch": lambda: (Pair(both), (by_columns(9, 32), by_columns(7, 32)), (AUTO, AUTO)),
-    "stock_tied": lambda: (Pair(lambda n, x, y: n(x + y)), (rows(), by_columns(9, 9)), (AUTO, AUTO)),
+    "stock_tied": lambda: (
+        Pair(lambda n, x, y: n(x + y)),
+        (rows(), by_columns(9, 9)),
+        (AUTO, AUTO),
+    ),
     "stock_fixed": lambda: (Model(scores), (rows(1),), None),
     "stock_training": lambda: (Unruly().train(), (rows(),), (AUTO,)),
 }
@@ -175,7 +183,12 @@ def model_file(name):
 
 def module(name, inputs, outputs, **more):
     """A `pytorch` module for a job."""
-    return {"type": "pytorch", "model": model_file(name), "inputs": inputs, "outputs": outputs} | more
+    return {
+        "type": "pytorch",
+        "model": model_file(name),
+        "inputs": inputs,
+        "outputs": outputs,
+    } | more
 
 
 def tensor(values, fields=None):

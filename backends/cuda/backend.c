@@ -22,7 +22,8 @@ static bl_status open_device(bl_device *device, bl_error *error) {
   if (driver == 0) return BL_FAIL(error, BL_ERR_DEVICE, "this machine has no NVIDIA driver");
   BL_TRY(CALL(cudaGetDeviceCount, &count));
   if (device->index >= count) {
-    return BL_FAIL(error, BL_ERR_DEVICE, "there is no GPU %d: %d are visible", device->index, count);
+    return BL_FAIL(error, BL_ERR_DEVICE, "there is no GPU %d: %d are visible", device->index,
+                   count);
   }
   ON(device);
   BL_TRY(CALL(cudaGetDeviceProperties, &properties, device->index));

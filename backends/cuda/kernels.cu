@@ -20,7 +20,8 @@ __global__ void convert(bl_tensor to, bl_tensor from, int64_t n) {
 
 __global__ void count_nonfinite(const void *values, bl_dtype dtype, int64_t n, int64_t *count) {
   unsigned long long own = 0;
-  for (int64_t i = first_index(); i < n; i += index_step()) own += bl_is_nonfinite(values, dtype, i);
+  for (int64_t i = first_index(); i < n; i += index_step())
+    own += bl_is_nonfinite(values, dtype, i);
   if (own) atomicAdd(reinterpret_cast<unsigned long long *>(count), own);
 }
 

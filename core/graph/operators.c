@@ -125,7 +125,8 @@ static bool is_zero(const bl_operation *operation, const char *name, bool if_abs
   const bl_argument *argument = bl_operation_argument(operation, name);
   if (!argument || argument->n_items != 1) return if_absent;
   const bl_item *item = &argument->items[0];
-  return item->kind == BL_ITEM_FLOAT ? item->real == 0 : item->kind == BL_ITEM_INT && !item->integer;
+  return item->kind == BL_ITEM_FLOAT ? item->real == 0
+                                     : item->kind == BL_ITEM_INT && !item->integer;
 }
 
 bool bl_is_random(const bl_operation *operation) {

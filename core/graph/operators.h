@@ -10,11 +10,11 @@ typedef enum bl_pattern {
   BL_POINTWISE, /* element by element, with broadcasting */
   BL_REORDER,   /* moves, adds or removes whole dimensions */
   BL_RESHAPE,
-  BL_FILL,    /* makes or broadcasts to a shape, alike in every place */
-  BL_REPEAT,  /* tiles its argument */
-  BL_ALONG,   /* works along the dimensions that its arguments name, and no others */
-  BL_SLICE,   /* likewise, but can also leave its dimension whole */
-  BL_SCATTER, /* likewise, and its tensors must agree in their rows */
+  BL_FILL,     /* makes or broadcasts to a shape, alike in every place */
+  BL_REPEAT,   /* tiles its argument */
+  BL_ALONG,    /* works along the dimensions that its arguments name, and no others */
+  BL_SLICE,    /* likewise, but can also leave its dimension whole */
+  BL_SCATTER,  /* likewise, and its tensors must agree in their rows */
   BL_TRAILING, /* works on the last `number` dimensions of its first argument, with fixed others */
   BL_SAMPLES,  /* works on each entry of dimension 0 of its first argument, with fixed others */
   BL_PRODUCT,  /* matrix product */

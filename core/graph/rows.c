@@ -1,10 +1,10 @@
 /* The proof that a graph is row-wise.
  *
  * Dimension 0 of each input must be a symbol, and its other sizes fixed. A tensor "has rows" if one
- * of its sizes is a multiple of such a symbol: entry i of that dimension then belongs to row
- * i / multiple. The proof goes through every operator, used or not, since one that works in place
- * can change a value through a view. Each must keep rows apart, and must let the number of rows
- * into nothing but a shape. */
+ * of its sizes is a multiple of such a symbol: that dimension is then [outer, rows, inner] made
+ * flat, where outer * inner is the multiple. The proof goes through every operator, used or not,
+ * since one that works in place can change a value through a view. Each must keep rows apart, and
+ * must let the number of rows into nothing but a shape. */
 #include <string.h>
 
 #include "graph/operators.h"
@@ -15,11 +15,12 @@ typedef struct label {
   int dim; /* that holds the rows; or FIXED, or IRREGULAR */
   int symbol;
   int64_t factor;
+  int64_t outer;
 } label;
 
 typedef struct site {
   const bl_graph *graph;
-  const label *labels;
+  label *labels;
   const bl_operation *operation;
   const bl_operator *known;
   const bl_value *first; /* the first argument, if it is a value */
@@ -28,8 +29,8 @@ typedef struct site {
 } site;
 
 static label label_of(const bl_value *value) {
-  label found = {FIXED, 0, 0};
-  if (value->kind == BL_VALUE_OTHER) return (label){IRREGULAR, 0, 0};
+  label found = {.dim = FIXED, .outer = 1};
+  if (value->kind == BL_VALUE_OTHER) return (label){.dim = IRREGULAR};
   if (value->kind == BL_VALUE_SIZE) {
     if (value->shape[0]->op == BL_SIZE_UNKNOWN) found.dim = IRREGULAR;
     return found;
@@ -184,10 +185,17 @@ static bool repeats_alike(const site *s) {
   return dim < 0 || s->first->shape[dim]->value == 1;
 }
 
+/* As many entries must come before each row's, in memory order, as before. */
 static bool reshapes_within_rows(const site *s) {
-  return s->first_label.dim >= 0 && s->result_label.dim >= 0 &&
-         product(s->first, 0, s->first_label.dim) == product(s->result, 0, s->result_label.dim) &&
-         strcmp(s->operation->overload, "dtype") != 0;
+  if (s->first_label.dim < 0 || s->result_label.dim < 0 ||
+      strcmp(s->operation->overload, "dtype") == 0) {
+    return false;
+  }
+  double before = product(s->first, 0, s->first_label.dim) * (double)s->first_label.outer;
+  double outer = before / product(s->result, 0, s->result_label.dim);
+  if (!(outer >= 1 && outer < 0x1p53) || outer != (double)(int64_t)outer) return false;
+  s->labels[s->operation->results[0]].outer = (int64_t)outer;
+  return s->result_label.factor % (int64_t)outer == 0;
 }
 
 static bool pattern_holds(const site *s) {
@@ -225,8 +233,8 @@ static bool is_shape_argument(const bl_argument *argument) {
   return false;
 }
 
-/* Finds the symbol of the arguments' rows, or -1. Returns a fault, or NULL. */
-static const char *scan_arguments(const site *s, int *symbol, bool *varying) {
+/* Finds the label of the arguments' rows, if they have any. Returns a fault, or NULL. */
+static const char *scan_arguments(const site *s, const label **rows, bool *varying) {
   bl_pattern pattern = s->known->pattern;
   bool shapes = pattern == BL_RESHAPE || pattern == BL_FILL || pattern == BL_REPEAT;
   for (size_t a = 0; a < s->operation->n_arguments; a++) {
@@ -239,8 +247,9 @@ static const char *scan_arguments(const site *s, int *symbol, bool *varying) {
       }
       const label *own = value ? &s->labels[value - s->graph->values] : NULL;
       if (!own || own->dim < 0) continue;
-      if (*symbol >= 0 && *symbol != own->symbol) return "joins the rows of two inputs";
-      *symbol = own->symbol;
+      if (*rows && (*rows)->symbol != own->symbol) return "joins the rows of two inputs";
+      if (*rows && (*rows)->outer != own->outer) return "mixes rows";
+      *rows = own;
     }
   }
   return NULL;
@@ -249,23 +258,27 @@ static const char *scan_arguments(const site *s, int *symbol, bool *varying) {
 static const char *fault_of(site *s) {
   const bl_operation *operation = s->operation;
   bl_pattern pattern = s->known->pattern;
-  int symbol = -1;
+  const label *rows = NULL;
   bool varying = false;
   if (operation->opaque) return "cannot be looked into";
   for (size_t r = 0; r < operation->n_results; r++) {
-    if (s->labels[operation->results[r]].dim == IRREGULAR) return "has a result that is not one of rows";
+    if (s->labels[operation->results[r]].dim == IRREGULAR)
+      return "has a result that is not one of rows";
   }
   if (pattern == BL_SIZES) return NULL;
-  const char *fault = scan_arguments(s, &symbol, &varying);
-  if (fault || (symbol < 0 && !varying)) return fault;
+  const char *fault = scan_arguments(s, &rows, &varying);
+  if (fault || (!rows && !varying)) return fault;
   if (pattern == BL_MIXES) return "is not known to keep rows apart";
   if (operation->n_results == 0) return "mixes rows";
   for (size_t r = 0; r < operation->n_results; r++) {
     const bl_value *result = &s->graph->values[operation->results[r]];
-    const label *own = &s->labels[operation->results[r]];
+    label *own = &s->labels[operation->results[r]];
+    if (rows) own->outer = rows->outer;
     /* new_zeros takes only a dtype from its tensor, and batch norm adds empty results. */
-    bool exempt = pattern == BL_FILL || (own->dim == FIXED && product(result, 0, result->rank) == 0);
-    if (!exempt && (own->dim == FIXED || (symbol >= 0 && own->symbol != symbol))) return "mixes rows";
+    bool exempt =
+        pattern == BL_FILL || (own->dim == FIXED && product(result, 0, result->rank) == 0);
+    if (!exempt && (own->dim == FIXED || (rows && own->symbol != rows->symbol)))
+      return "mixes rows";
   }
   s->result = &s->graph->values[operation->results[0]];
   s->result_label = s->labels[operation->results[0]];
@@ -280,7 +293,7 @@ static bool has_plain_rows(const label *own) {
   return own->dim == 0 && own->factor == 1;
 }
 
-static const char *find_fault(bl_arena *arena, const bl_graph *graph, const label *labels) {
+static const char *find_fault(bl_arena *arena, const bl_graph *graph, label *labels) {
   for (size_t i = 0; i < graph->n_inputs; i++) {
     if (has_plain_rows(&labels[graph->inputs[i]])) continue;
     return bl_arena_printf(arena, "input %s does not vary in dimension 0 alone",

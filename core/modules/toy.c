@@ -8,10 +8,9 @@
 enum { RUN, EVENT, MET, PT, ETA, PHI, MASS, N_TRACKS, IP_SIG, SV_MASS, IS_B, N_BRANCHES };
 enum { MOST_JETS = 16, CHUNK = 1024, CHUNKS = 8, EVENTS = CHUNK * CHUNKS };
 
-#define EVENT_BRANCH(label, what) \
-  { .name = (label), .type.dtype = (what) }
+#define EVENT_BRANCH(label, what) {.name = (label), .type.dtype = (what)}
 #define JET_BRANCH(label, what) \
-  { .collection = "Jet", .name = (label), .jagged = true, .type.dtype = (what) }
+  {.collection = "Jet", .name = (label), .jagged = true, .type.dtype = (what)}
 
 static const bl_branch BRANCHES[N_BRANCHES] = {
     [RUN] = EVENT_BRANCH("run", BL_U32),     [EVENT] = EVENT_BRANCH("event", BL_U64),

@@ -15,8 +15,7 @@ struct bl_workers {
   bl_task_group *groups; /* those with tasks that nobody has begun */
 };
 
-#define BL_WORKERS_INIT \
-  { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER }
+#define BL_WORKERS_INIT {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER}
 
 /* Each of these is called with the lock held. */
 void bl_workers_sleep(bl_workers *workers);

@@ -39,7 +39,8 @@ void *async_alloc(const bl_device *device, size_t bytes) {
 }
 
 void *async_real(const bl_device *device, const void *address) {
-  require((uintptr_t)address >> TAG_SHIFT << TAG_SHIFT == tag_of(device), "memory that is not its own");
+  require((uintptr_t)address >> TAG_SHIFT << TAG_SHIFT == tag_of(device),
+          "memory that is not its own");
   return (char *)address - tag_of(device);
 }
 
@@ -54,7 +55,8 @@ static pinned **find_pinned(const char *data, size_t bytes) {
 }
 
 static bl_status open_device(bl_device *device, bl_error *error) {
-  if (device->index >= N_DEVICES) return BL_FAIL(error, BL_ERR_DEVICE, "there is no device %d", device->index);
+  if (device->index >= N_DEVICES)
+    return BL_FAIL(error, BL_ERR_DEVICE, "there is no device %d", device->index);
   snprintf(device->description, sizeof device->description, "test device %d", device->index);
   return async_may_fail("open", error);
 }
@@ -72,7 +74,8 @@ static bl_status alloc(const bl_device *device, bl_memory memory, size_t bytes, 
   return BL_OK;
 }
 
-static bl_status free_memory(const bl_device *device, bl_memory memory, void *data, bl_error *error) {
+static bl_status free_memory(const bl_device *device, bl_memory memory, void *data,
+                             bl_error *error) {
   (void)error;
   if (memory == BL_MEMORY_PINNED) {
     pthread_mutex_lock(&pinned_lock);

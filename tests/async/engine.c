@@ -56,7 +56,8 @@ static bl_status run_late(const bl_device *device, void *arguments, bl_error *er
   call *c = arguments;
   bl_tensor results[MOST_TENSORS];
   void *session = NULL;
-  for (size_t i = 0; i < c->n_inputs; i++) c->inputs[i].data = async_real(device, c->inputs[i].data);
+  for (size_t i = 0; i < c->n_inputs; i++)
+    c->inputs[i].data = async_real(device, c->inputs[i].data);
   bl_engine_call inner = {&HOST_STREAM, c->inputs, c->n_inputs, results, c->n_outputs};
   bl_status status = cpu->run(c->model->inner, &session, &inner, error);
   for (size_t i = 0; status == BL_OK && i < c->n_outputs; i++) {
@@ -103,7 +104,8 @@ static bl_status run(void *loaded, void **session, const bl_engine_call *given, 
   if (c.n_inputs > MOST_TENSORS || c.n_outputs > MOST_TENSORS) abort();
   for (size_t i = 0; i < c.n_inputs; i++) {
     c.inputs[i] = given->inputs[i];
-    if ((uintptr_t)c.inputs[i].data % ALIGNMENT) return BL_FAIL(error, BL_ERR_DEVICE, "misaligned address");
+    if ((uintptr_t)c.inputs[i].data % ALIGNMENT)
+      return BL_FAIL(error, BL_ERR_DEVICE, "misaligned address");
   }
   session_free(*session);
   *session = NULL;

@@ -36,7 +36,8 @@ __global__ void spin(Watch *watch, long long cycles) {
 }
 
 bl_status checked(cudaError_t result, bl_error *error) {
-  return result == cudaSuccess ? BL_OK : BL_FAIL(error, BL_ERR_DEVICE, "%s", cudaGetErrorString(result));
+  return result == cudaSuccess ? BL_OK
+                               : BL_FAIL(error, BL_ERR_DEVICE, "%s", cudaGetErrorString(result));
 }
 
 bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
@@ -59,7 +60,8 @@ bl_status watch_for_waits(Watch *watch, bl_error *error) {
   if (watch->batches != LAST_WATCHED) return BL_OK;
   watch->released = 1;
   BL_TRY(checked(cudaStreamSynchronize(watch->stream), error));
-  return watch->gave_up ? BL_FAIL(error, BL_ERR_MODULE, "the whole device was synchronised") : BL_OK;
+  return watch->gave_up ? BL_FAIL(error, BL_ERR_MODULE, "the whole device was synchronised")
+                        : BL_OK;
 }
 
 bl_status run(const void *self, void *, bl_batch *batch, bl_error *error) {
@@ -87,8 +89,13 @@ void release(void *self) {
   cudaFreeHost(watch);
 }
 
-const bl_module DOUBLER = {"doubler", "Doubles Jet.pt on a GPU", nullptr, sizeof(Doubler), 0, false,
-                           "cuda", set_up, nullptr, release, nullptr, nullptr, run, nullptr};
+const bl_module DOUBLER = {"doubler", "Doubles Jet.pt on a GPU",
+                           nullptr,   sizeof(Doubler),
+                           0,         false,
+                           "cuda",    set_up,
+                           nullptr,   release,
+                           nullptr,   nullptr,
+                           run,       nullptr};
 
 } // namespace
 

@@ -8,7 +8,8 @@ typedef struct scale {
   double factor;
 } scale;
 
-static bl_status scale_event(const void *self, void *state, const bl_event *event, bl_error *error) {
+static bl_status scale_event(const void *self, void *state, const bl_event *event,
+                             bl_error *error) {
   (void)state, (void)error;
   const scale *s = self;
   const float *from = bl_event_data(event, s->from);
@@ -35,7 +36,8 @@ typedef struct pair {
   bl_column from, to;
 } pair;
 
-static bl_status leading_event(const void *self, void *state, const bl_event *event, bl_error *error) {
+static bl_status leading_event(const void *self, void *state, const bl_event *event,
+                               bl_error *error) {
   (void)state, (void)error;
   const pair *p = self;
   const uint8_t *valid = bl_event_valid(event, p->from);
@@ -65,7 +67,8 @@ typedef struct trouble {
   int64_t microseconds;
 } trouble;
 
-static bl_status trouble_event(const void *self, void *state, const bl_event *event, bl_error *error) {
+static bl_status trouble_event(const void *self, void *state, const bl_event *event,
+                               bl_error *error) {
   (void)state;
   const trouble *t = self;
   int64_t number = *(const int64_t *)bl_event_data(event, t->number);

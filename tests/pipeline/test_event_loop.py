@@ -98,7 +98,9 @@ def test_auto_takes_a_device_and_a_module_can_stay_off_it(cli):
     assert [m["backend"] != "cpu" for m in report.values()] == [False, True, False, False, True]
     assert report["second"]["device"] == (0 if has_gpu() else 1)
     modules["first"] = CHAIN["first"] | {"backend": "test"}
-    assert "a scale module cannot run on test" in cli.run(job(modules), "--overwrite", code=2).stderr
+    assert (
+        "a scale module cannot run on test" in cli.run(job(modules), "--overwrite", code=2).stderr
+    )
 
 
 def test_without_a_gpu_auto_uses_the_cpu_and_cuda_fails(cli):

@@ -34,7 +34,12 @@ sinks:
         ("sinks:", "sink:", 9, "did you mean 'sinks'?"),
         ("events: 50", "events: many", 3, "'events' takes a whole number, 0 or more, not 'many'"),
         ("events: 50", "events: [50]", 3, "not a list"),
-        ("events: 50", "events: 50\n  events: 60", 4, "duplicate key 'events', first at job.yaml:3"),
+        (
+            "events: 50",
+            "events: 50\n  events: 60",
+            4,
+            "duplicate key 'events', first at job.yaml:3",
+        ),
         ("to: Jet.twice", "to: Jet.eta", 8, "column Jet.eta is defined twice"),
         ("to: Jet.twice", "to: Jets.twice", 8, "unknown collection 'Jets'"),
         ("to: Jet.twice", "to: twice", 8, "must belong to one collection"),

@@ -52,7 +52,11 @@ def test_a_killed_job_leaves_only_its_work_folder(cli):
     process.communicate()
     assert all(cli.folder in file.parents for file in files if str(file).startswith("/tmp"))
     assert not list(temporary.iterdir())
-    assert {path.name for path in cli.folder.iterdir()} == {".out.parquet.beamlet", "job.yaml", "tmp"}
+    assert {path.name for path in cli.folder.iterdir()} == {
+        ".out.parquet.beamlet",
+        "job.yaml",
+        "tmp",
+    }
 
 
 def test_modules_and_threads_share_one_copy_of_the_weights(cli):

@@ -40,7 +40,11 @@ def edited(cli, name, ending, edit):
     [
         ({"inputs": [FEATURES[:3]]}, 4, "input x has 3 columns, but"),
         ({"inputs": ["Jet.a"]}, 4, "input x has shape [n], but"),
-        ({"inputs": FEATURES}, 4, "has 1 input (x), but the job gives 4; the columns of one tensor"),
+        (
+            {"inputs": FEATURES},
+            4,
+            "has 1 input (x), but the job gives 4; the columns of one tensor",
+        ),
         ({"inputs": {"X": FEATURES}}, 2, "has no input 'X'; did you mean 'x'?"),
         ({"inputs": [[*FEATURES[:3], "Jet_d"]]}, 2, "did you mean 'Jet.d'?"),
         ({"inputs": [[*FEATURES[:3], "Muon.d"]]}, 2, "differ in their collection"),
@@ -78,7 +82,10 @@ def test_files_of_another_kind(cli):
         (lambda: torch.jit.script(model.net).save(path), "a TorchScript file"),
         (lambda: path.write_bytes(model_file("tagger").read_bytes()[:9000]), "it is truncated"),
         (lambda: torch.export.save(torch.export.export(model, (rows(),)), path), "beamlet compile"),
-        (lambda: torch.export.save(torch.export.export(Unruly(), (rows(),)), path), "training mode"),
+        (
+            lambda: torch.export.save(torch.export.export(Unruly(), (rows(),)), path),
+            "training mode",
+        ),
     ]:
         write()
         assert message in run(cli, model=path.name).stderr
@@ -155,6 +162,8 @@ def test_a_malformed_graph_never_crashes_the_reader(cli):
     chance = random.Random(0)
     codes = set()
     for _ in range(150):
-        name = edited(cli, "event", ".json", lambda text: json.dumps(mangled(json.loads(text), chance)))
+        name = edited(
+            cli, "event", ".json", lambda text: json.dumps(mangled(json.loads(text), chance))
+        )
         codes.add(cli("inspect", name, code=None).returncode)
     assert codes == {0, 4}

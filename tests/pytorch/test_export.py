@@ -126,7 +126,9 @@ class Nested(nn.Module):
 
 def test_nested_arguments_get_dotted_names(cli):
     named = {"extra": {"w": rows(3)}, "scale": 2.0}
-    beamlet.export(Nested(), ((rows(), rows()), rows(5)), cli.folder / "m.pt2", kwargs=named, aot=[])
+    beamlet.export(
+        Nested(), ((rows(), rows()), rows(5)), cli.folder / "m.pt2", kwargs=named, aot=[]
+    )
     lines = cli("inspect", "m.pt2").stdout.splitlines()
     names = [line.split()[0] for line in lines if "float32" in line]
     assert names == ["pair.0", "pair.1", "more_0", "extra.w", "sum", "rest.0", "rest.1"]

@@ -49,7 +49,9 @@ def test_a_model_sees_one_event(cli, backend, name, batch):
     assert_equal(output(cli).Jet, eager(name, events, jets), "pq")
     assert ("joined" in summary["batching"]) == (name == "tagger")
     # Only a device needs aligned rows, which an event's first row may not be.
-    assert (summary["input_bytes_copied"] > 0) == (name == "centred" and backend != "cpu" and batch > 1)
+    assert (summary["input_bytes_copied"] > 0) == (
+        name == "centred" and backend != "cpu" and batch > 1
+    )
 
 
 @pytest.mark.parametrize("name", ["tagger", "centred"])
@@ -86,7 +88,9 @@ def test_event_values_go_in_and_come_out(cli, backend):
     events = save(cli, Jet=collection(COUNTS), met=met)
     outputs = [SCORES[0], ["w", "x", "y", "z"], "total"]
     run(cli, "event", inputs=[FEATURES, ["met", "event"]], outputs=outputs)
-    expected = eager("event", events, lambda e: [*jets(e), torch.tensor([[e.met, e.event]]).float()])
+    expected = eager(
+        "event", events, lambda e: [*jets(e), torch.tensor([[e.met, e.event]]).float()]
+    )
     found = output(cli)
     assert_equal(found.Jet, [result[0] for result in expected], "pq")
     values = np.stack([found[name].to_numpy() for name in "wxyz"], 1)

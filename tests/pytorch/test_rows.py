@@ -45,10 +45,13 @@ ROW_WISE = {
     "picks": lambda x: x[:, PICKS] + x.index_select(1, PICKS),
     "table": lambda x: W[(x[:, 0] > 0).long()] + F.embedding((x[:, 1] > 0).long(), W),
     "sort": lambda x: x.gather(1, x.argsort(1)) + x.topk(1).values,
-    "image": lambda x: F.conv2d(x.reshape(-1, 1, 2, 2), W[:3, :3][None, None], padding=1).flatten(1),
+    "image": lambda x: F.conv2d(x.reshape(-1, 1, 2, 2), W[:3, :3][None, None], padding=1).flatten(
+        1
+    ),
     "attention": lambda x: attention(x.reshape(-1, 1, 2, 2)).flatten(1),
     "einsum": lambda x: torch.einsum("bi,ij->bj", x, W),
     "token": lambda x: x + W[:1].expand(x.shape[0], 4) + W[1:2].repeat(x.shape[0], 1),
+    "rows_inside": lambda x: x.t().reshape(-1, 1).exp().reshape(4, -1).t(),
     "pad": lambda x: F.pad(x, (1, 0))[:, :4],
     "into_slice": into_slice,
 }
@@ -65,6 +68,7 @@ MIXING = {
     "count_as_fill": lambda x: x + torch.full((x.shape[0], 1), x.shape[0]),
     "place": lambda x: x + torch.arange(x.shape[0])[:, None],
     "scramble": lambda x: x.reshape(4, -1).t(),
+    "two_orders": lambda x: (x.t().reshape(-1) + x.reshape(-1)).reshape(-1, 4),
     "tile": lambda x: x.repeat(2, 1).reshape(-1, 2, 4).sum(1),
     "stacked_rows": lambda x: torch.stack([x, 2 * x]).reshape(-1, 2, 4).sum(1),
     "gram": lambda x: x @ (x.t() @ x),

@@ -58,7 +58,9 @@ def two_inputs(event):
 @pytest.mark.parametrize("rowwise", [None, True])
 def test_two_column_major_inputs(cli, host_code, rowwise):
     events = save(cli, Jet=collection(COUNTS), Muon=collection(COUNTS[::-1], 1))
-    run(cli, "stock_two", [FEATURES, MUONS], {"jets": SCORES[0], "muons": "Muon.s"}, rowwise=rowwise)
+    run(
+        cli, "stock_two", [FEATURES, MUONS], {"jets": SCORES[0], "muons": "Muon.s"}, rowwise=rowwise
+    )
     expected = eager("stock_two", events, two_inputs)
     assert_equal(output(cli).Jet, [result["jets"] for result in expected], "pq")
     assert_equal(output(cli).Muon.s, [result["muons"] for result in expected])
@@ -76,7 +78,9 @@ def test_tied_sizes_are_checked_in_each_event(cli, rowwise):
 def test_a_package_of_one_size(cli):
     events = save(cli, Jet=collection([1, 0, 1, 2]), a=[0.5, 1, 2, 3])
     run(cli, "stock_fixed", [["a", "a", "event", "a"]], ["scores"])
-    expected = eager("stock_fixed", events, lambda e: [torch.tensor([[e.a, e.a, e.event, e.a]]).float()])
+    expected = eager(
+        "stock_fixed", events, lambda e: [torch.tensor([[e.a, e.a, e.event, e.a]]).float()]
+    )
     assert_equal(output(cli).scores, expected)
     said = run(cli, "stock_fixed", [FEATURES], code=4).stderr
     assert "event 3 of in.parquet" in said

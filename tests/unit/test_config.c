@@ -71,7 +71,8 @@ static void whole_numbers_are_exact(void **state) {
 static void the_nearest_name_is_suggested(void **state) {
   (void)state;
   static const char *const NAMES[] = {"MET_pt", "Jet.eta", "Jet.pt", "mode", "model"};
-  static const char *const CASES[][2] = {{"Jet_pt", "Jet.pt"}, {"jet.PT", "Jet.pt"}, {"mdoel", "model"}};
+  static const char *const CASES[][2] = {
+      {"Jet_pt", "Jet.pt"}, {"jet.PT", "Jet.pt"}, {"mdoel", "model"}};
   for (size_t c = 0; c < BL_COUNT(CASES); c++) {
     bl_nearest nearest = {.wanted = CASES[c][0]};
     for (size_t i = 0; i < BL_COUNT(NAMES); i++) bl_nearest_try(&nearest, NAMES[i]);
@@ -81,9 +82,12 @@ static void the_nearest_name_is_suggested(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      ARENA_TEST(merge_keys_yield_to_written_ones), ARENA_TEST(set_changes_one_use_of_an_alias),
-      ARENA_TEST(variables_stay_text),              ARENA_TEST(limits_are_kept),
-      ARENA_TEST(whole_numbers_are_exact),          ARENA_TEST(the_nearest_name_is_suggested),
+      ARENA_TEST(merge_keys_yield_to_written_ones),
+      ARENA_TEST(set_changes_one_use_of_an_alias),
+      ARENA_TEST(variables_stay_text),
+      ARENA_TEST(limits_are_kept),
+      ARENA_TEST(whole_numbers_are_exact),
+      ARENA_TEST(the_nearest_name_is_suggested),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,7 +34,8 @@ static int64_t offset_of(const bl_tensor *t, int64_t n) {
 
 static void any_layout_and_dtype_converts(void **state) {
   for (int round = 0; round < 2000; round++) {
-    bl_tensor shape = {.rank = draw(4), .shape = {draw(round % 10 ? 5 : 600), 1 + draw(4), 1 + draw(3)}};
+    bl_tensor shape = {.rank = draw(4),
+                       .shape = {draw(round % 10 ? 5 : 600), 1 + draw(4), 1 + draw(3)}};
     bl_dtype from_dtype = (bl_dtype)(1 + draw(BL_DTYPE_COUNT - 1));
     bl_dtype to_dtype = (bl_dtype)(1 + draw(BL_DTYPE_COUNT - 1));
     if (bl_dtype_is_float(from_dtype) && !bl_dtype_is_float(to_dtype)) to_dtype = from_dtype;
@@ -51,7 +52,8 @@ static void any_layout_and_dtype_converts(void **state) {
     for (int64_t n = 0; n < count; n++) bl_convert_element(&by_kernel, &from, n);
     for (int64_t n = 0; n < count; n++) {
       assert_int_equal(bl_load_double(by_cpu.data, to_dtype, offset_of(&by_cpu, n)), n * 7 % limit);
-      assert_int_equal(bl_load_double(by_kernel.data, to_dtype, offset_of(&by_kernel, n)), n * 7 % limit);
+      assert_int_equal(bl_load_double(by_kernel.data, to_dtype, offset_of(&by_kernel, n)),
+                       n * 7 % limit);
     }
   }
 }

@@ -40,8 +40,16 @@ static void expressions_have_pythons_values(void **state) {
 }
 
 static void what_cannot_be_read_has_no_value(void **state) {
-  const char *cases[] = {"", "1 < 2 < 3", "1 / 2", "Symbol('u0', integer=True)", "L['y'].size()[0]",
-                         "L['d']['pt'].size()[2]", "(1, 2)", "Add(1", "2**63", "1 // 0",
+  const char *cases[] = {"",
+                         "1 < 2 < 3",
+                         "1 / 2",
+                         "Symbol('u0', integer=True)",
+                         "L['y'].size()[0]",
+                         "L['d']['pt'].size()[2]",
+                         "(1, 2)",
+                         "Add(1",
+                         "2**63",
+                         "1 // 0",
                          memset(bl_arena_alloc(*state, 100000, 1), '(', 99999)};
   bl_model model = new_model(*state);
   for (size_t i = 0; i < BL_COUNT(cases); i++) {
@@ -57,7 +65,8 @@ static bl_status admits(const bl_model *model, int64_t rows, int64_t columns) {
 static void shapes_ranges_and_guards_are_all_checked(void **state) {
   bl_model model = new_model(*state);
   json_t *guards = json_pack("[ss]", "(L['d']['pt'].size()[0] % 2) != 0", "L['flag'] == True");
-  assert_int_equal(bl_read_guards(&model, guards, false, &model.guards, &model.n_guards, &error), BL_OK);
+  assert_int_equal(bl_read_guards(&model, guards, false, &model.guards, &model.n_guards, &error),
+                   BL_OK);
   json_decref(guards);
   bl_symbol_bound(&model.symbols[0], 2, 9);
   assert_int_equal(admits(&model, 1, 4), BL_OK);
@@ -68,7 +77,8 @@ static void shapes_ranges_and_guards_are_all_checked(void **state) {
   assert_int_equal(admits(&model, 8, 4), BL_ERR_MODULE);
   assert_contains(error.message, "(d['pt'].shape[0] % 2) != 0");
 
-  model.inputs[0].value->shape[0] = bl_parse_size(&model, "Add(Mul(Integer(3), " S "), Integer(1))");
+  model.inputs[0].value->shape[0] =
+      bl_parse_size(&model, "Add(Mul(Integer(3), " S "), Integer(1))");
   model.n_guards = 0;
   assert_int_equal(admits(&model, 28, 4), BL_OK);
   assert_int_equal(admits(&model, 27, 4), BL_ERR_MODULE);

@@ -59,11 +59,11 @@ typedef struct bl_param {
 } bl_param;
 
 /* `BL_PARAM(scale, factor, FLOAT, "what to multiply by", .fallback = "1")` fills scale.factor. */
-#define BL_PARAM(type, member, what, ...)                                       \
-  {                                                                             \
-    .name = #member, .offset = offsetof(type, member), .kind = BL_PARAM_##what, \
-    .description = __VA_ARGS__                                                  \
-  }
+#define BL_PARAM(type, member, what, ...) \
+  {.name = #member,                       \
+   .offset = offsetof(type, member),      \
+   .kind = BL_PARAM_##what,               \
+   .description = __VA_ARGS__}
 
 /* Finds the valid name nearest to a mistyped one. Start with {.wanted = NAME}. */
 typedef struct bl_nearest {

@@ -17,9 +17,20 @@
 namespace {
 
 // By bl_dtype.
-constexpr std::array<at::ScalarType, BL_DTYPE_COUNT> SCALAR_TYPES = {
-    at::ScalarType::Undefined, at::kBool, at::kChar, at::kShort, at::kInt, at::kLong, at::kByte,
-    at::kUInt16, at::kUInt32, at::kUInt64, at::kHalf, at::kBFloat16, at::kFloat, at::kDouble};
+constexpr std::array<at::ScalarType, BL_DTYPE_COUNT> SCALAR_TYPES = {at::ScalarType::Undefined,
+                                                                     at::kBool,
+                                                                     at::kChar,
+                                                                     at::kShort,
+                                                                     at::kInt,
+                                                                     at::kLong,
+                                                                     at::kByte,
+                                                                     at::kUInt16,
+                                                                     at::kUInt32,
+                                                                     at::kUInt64,
+                                                                     at::kHalf,
+                                                                     at::kBFloat16,
+                                                                     at::kFloat,
+                                                                     at::kDouble};
 
 struct Model {
   at::Device device;
@@ -40,9 +51,11 @@ Function *lookup(const char *name) {
 class StreamGuard {
  public:
   StreamGuard(const at::Device &device, void *stream) {
-    static auto *create = lookup<int32_t(void *, int32_t, void **)>("aoti_torch_create_cuda_stream_guard");
+    static auto *create =
+        lookup<int32_t(void *, int32_t, void **)>("aoti_torch_create_cuda_stream_guard");
     if (!device.is_cuda()) return;
-    TORCH_CHECK(create && create(stream, device.index(), &guard_) == 0, "cannot use the CUDA stream");
+    TORCH_CHECK(create && create(stream, device.index(), &guard_) == 0,
+                "cannot use the CUDA stream");
   }
   ~StreamGuard() {
     static auto *destroy = lookup<int32_t(void *)>("aoti_torch_delete_cuda_stream_guard");
@@ -86,8 +99,11 @@ bl_tensor view_of(const at::Tensor &tensor, const at::Device &device) {
   TORCH_CHECK(type != SCALAR_TYPES.end() && tensor.dim() <= BL_MAX_RANK,
               "no column can hold an output of ", tensor.scalar_type(), tensor.sizes());
   TORCH_CHECK(tensor.device() == device, "an output is on ", tensor.device(), ", not ", device);
-  bl_tensor view = {tensor.data_ptr(), static_cast<bl_dtype>(type - SCALAR_TYPES.begin()),
-                    static_cast<int>(tensor.dim()), {}, {}};
+  bl_tensor view = {tensor.data_ptr(),
+                    static_cast<bl_dtype>(type - SCALAR_TYPES.begin()),
+                    static_cast<int>(tensor.dim()),
+                    {},
+                    {}};
   std::ranges::copy(tensor.sizes(), view.shape);
   std::ranges::copy(tensor.strides(), view.strides);
   return view;
@@ -115,7 +131,8 @@ bl_status load(const bl_engine_spec *spec, void **model, bl_error *error) {
     configure_libtorch();
     bool host = spec->device->backend->host;
     at::Device device =
-        host ? at::Device(at::kCPU) : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(spec->device->index));
+        host ? at::Device(at::kCPU)
+             : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(spec->device->index));
     auto create = torch::inductor::getAOTIModelRunnerRegistry().at(host ? "cpu" : "cuda");
     *model = new Model{device, create(spec->library, static_cast<size_t>(spec->runners),
                                       device.str(), spec->folder, false)};
@@ -130,7 +147,8 @@ bool keeps_weights_in(void *model, const void *start, const void *end) {
   bool inside = false;
   bl_error ignored;
   bl_status status = guarded(&ignored, [&] {
-    for (const auto &[name, weight] : static_cast<Model *>(model)->runner->extract_constants_map(false)) {
+    for (const auto &[name, weight] :
+         static_cast<Model *>(model)->runner->extract_constants_map(false)) {
       inside |= weight.data_ptr() >= start && weight.data_ptr() < end;
     }
   });
@@ -153,7 +171,8 @@ bl_status run(void *loaded, void **session, const bl_engine_call *call, bl_error
     outputs = model.runner->boxed_run(std::move(inputs), call->stream->handle);
     TORCH_CHECK(outputs.size() == call->n_outputs, "its code has ", outputs.size(),
                 " outputs, not ", call->n_outputs);
-    for (size_t i = 0; i < outputs.size(); i++) call->outputs[i] = view_of(outputs[i], model.device);
+    for (size_t i = 0; i < outputs.size(); i++)
+      call->outputs[i] = view_of(outputs[i], model.device);
   });
 }
 
@@ -173,9 +192,11 @@ const char *cuda_unusable() {
 constexpr const char *VERSION =
     C10_STRINGIZE(TORCH_VERSION_MAJOR) "." C10_STRINGIZE(TORCH_VERSION_MINOR);
 
-const bl_engine CPU = {"aot.cpu", "cpu", VERSION, 1, cpu_unusable, load, unload, keeps_weights_in, run, session_free};
+const bl_engine CPU = {"aot.cpu", "cpu",  VERSION,          1,   cpu_unusable,
+                       load,      unload, keeps_weights_in, run, session_free};
 // The code clones an input that is not aligned to 16 bytes, with all the gaps between its columns.
-const bl_engine CUDA = {"aot.cuda", "cuda", VERSION, 16, cuda_unusable, load, unload, keeps_weights_in, run, session_free};
+const bl_engine CUDA = {"aot.cuda", "cuda", VERSION,          16,  cuda_unusable,
+                        load,       unload, keeps_weights_in, run, session_free};
 
 } // namespace
 

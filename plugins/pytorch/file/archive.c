@@ -63,7 +63,8 @@ static bl_status open_entry(const bl_archive *archive, const char *name, zip_fil
                             size_t *size, bl_error *error) {
   size_t index = index_of(archive, name);
   zip_stat_t info;
-  if (index == archive->n_names) return BL_FAIL(error, BL_ERR_MODULE, "it lacks its entry %s", name);
+  if (index == archive->n_names)
+    return BL_FAIL(error, BL_ERR_MODULE, "it lacks its entry %s", name);
   if (zip_stat_index(archive->zip, index, 0, &info) != 0 ||
       !(*entry = zip_fopen_index(archive->zip, index, 0))) {
     return damaged(name, zip_strerror(archive->zip), error);

@@ -13,16 +13,17 @@ typedef struct reader {
 
 bl_dtype bl_schema_dtype(json_int_t number) {
   static const bl_dtype DTYPES[] = {
-      [1] = BL_U8,  [2] = BL_I8,  [3] = BL_I16,   [4] = BL_I32,   [5] = BL_I64,  [6] = BL_F16,
-      [7] = BL_F32, [8] = BL_F64, [12] = BL_BOOL, [13] = BL_BF16, [28] = BL_U16, [34] = BL_U32,
-      [35] = BL_U64};
+      [1] = BL_U8,   [2] = BL_I8,   [3] = BL_I16, [4] = BL_I32,   [5] = BL_I64,
+      [6] = BL_F16,  [7] = BL_F32,  [8] = BL_F64, [12] = BL_BOOL, [13] = BL_BF16,
+      [28] = BL_U16, [34] = BL_U32, [35] = BL_U64};
   return number > 0 && number < (json_int_t)BL_COUNT(DTYPES) ? DTYPES[number] : BL_ANY_DTYPE;
 }
 
 static const bl_size *read_size(const reader *r, const json_t *size) {
   const json_t *number = json_object_get(size, "as_int");
   const json_t *truth = json_object_get(size, "as_bool");
-  const char *text = json_string_value(json_object_get(json_object_get(size, "as_expr"), "expr_str"));
+  const char *text =
+      json_string_value(json_object_get(json_object_get(size, "as_expr"), "expr_str"));
   if (text) return bl_parse_size(r->model, text);
   return bl_size_leaf(r->model->arena, number || truth ? BL_SIZE_NUMBER : BL_SIZE_UNKNOWN,
                       number ? json_integer_value(number) : json_is_true(truth));
@@ -84,12 +85,14 @@ static bl_status read_item(const reader *r, const char *tag, const json_t *json,
     *item = (bl_item){.kind = BL_ITEM_DTYPE, .integer = bl_schema_dtype(json_integer_value(json))};
   } else if (strstr(tag, "float")) { /* infinities and NaN are strings */
     const char *text = json_string_value(json);
-    *item = (bl_item){.kind = BL_ITEM_FLOAT, .real = text ? strtod(text, NULL) : json_number_value(json)};
+    *item = (bl_item){.kind = BL_ITEM_FLOAT,
+                      .real = text ? strtod(text, NULL) : json_number_value(json)};
   } else if (json_is_string(json)) {
     *item = (bl_item){.kind = BL_ITEM_TEXT,
                       .text = bl_arena_printf(r->model->arena, "%s", json_string_value(json))};
   } else {
-    *item = (bl_item){.kind = BL_ITEM_INT, .integer = json_integer_value(json) + json_is_true(json)};
+    *item =
+        (bl_item){.kind = BL_ITEM_INT, .integer = json_integer_value(json) + json_is_true(json)};
   }
   return BL_OK;
 }
@@ -149,7 +152,8 @@ static bl_status read_operation(const reader *r, const json_t *node, bl_operatio
   for (size_t i = 0; i < operation->n_arguments; i++) {
     const json_t *input = json_array_get(inputs, i);
     bl_argument *argument = &operation->arguments[i];
-    if (!(argument->name = bl_json_text(arena, input, "name"))) return BL_MALFORMED(r->error, "graph");
+    if (!(argument->name = bl_json_text(arena, input, "name")))
+      return BL_MALFORMED(r->error, "graph");
     BL_TRY(read_argument(r, json_object_get(input, "arg"), operation, argument));
   }
   for (size_t i = 0; i < json_array_size(outputs); i++) {

@@ -43,7 +43,8 @@ static bl_status read_code(bl_model *model, const json_t *json, bl_code *code, b
                         &code->n_guards, error);
 }
 
-static bool read_stored(bl_arena *arena, const json_t *json, const bl_port *port, bl_stored *stored) {
+static bool read_stored(bl_arena *arena, const json_t *json, const bl_port *port,
+                        bl_stored *stored) {
   const json_t *shape = json_object_get(json, "shape");
   const char *dtype = json_string_value(json_object_get(json, "dtype"));
   bl_tensor *tensor = &stored->tensor;

@@ -39,7 +39,8 @@ static bl_status wrong_kind(const bl_archive *archive, bl_error *error) {
     kind = "a .pt2 file without a model named 'model'";
   }
   return BL_FAIL(error, BL_ERR_MODULE,
-                 "it is %s; write the model with beamlet.export(model, example, \"model.pt2\")", kind);
+                 "it is %s; write the model with beamlet.export(model, example, \"model.pt2\")",
+                 kind);
 }
 
 static void label_ports(bl_arena *arena, bl_port *ports, size_t n) {

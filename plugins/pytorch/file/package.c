@@ -88,7 +88,8 @@ static bl_status read_source(bl_model *model, bl_code *code, const char *suffix,
 
 /* A size that the code does not read is one that it has read elsewhere. Where several have the same
  * range, it cannot be told which, so all must be equal. */
-static const bl_size *shared_size(bl_model *model, const bl_wrapper *wrapper, size_t input, int dim) {
+static const bl_size *shared_size(bl_model *model, const bl_wrapper *wrapper, size_t input,
+                                  int dim) {
   const bl_wrapper_dim *own = &wrapper->inputs[input].dims[dim];
   const bl_size *found = NULL;
   for (size_t i = 0; i <= input; i++) {
@@ -117,7 +118,8 @@ static bl_status add_input(bl_model *model, const bl_wrapper *wrapper, const cha
   *BL_PUSH(arena, model->inputs, model->n_inputs) = (bl_port){.name = name, .value = value};
   for (int d = 0; d < input->rank; d++) {
     const bl_wrapper_dim *dim = &input->dims[d];
-    int symbol = dim->size_read ? bl_symbol_named(model, bl_arena_printf(arena, "s%zu_%d", index, d)) : -1;
+    int symbol =
+        dim->size_read ? bl_symbol_named(model, bl_arena_printf(arena, "s%zu_%d", index, d)) : -1;
     if (symbol >= 0) bl_symbol_bound(&model->symbols[symbol], dim->least, dim->most);
     value->shape[d] = dim->size >= 0 ? bl_size_leaf(arena, BL_SIZE_NUMBER, dim->size)
                       : symbol >= 0  ? bl_size_leaf(arena, BL_SIZE_SYMBOL, symbol)
@@ -159,9 +161,10 @@ static bool looks_row_major(const bl_wrapper_input *input) {
   return true;
 }
 
-/* A varying stride that the code does not read is a product of sizes, or the same symbol as a stride
- * that it has read elsewhere. Only where it reads none is it sure to be the first. */
-static bool find_layout(const bl_wrapper *wrapper, const bl_wrapper_input *input, bl_layout *layout) {
+/* A varying stride that the code does not read is a product of sizes, or the same symbol as a
+ * stride that it has read elsewhere. Only where it reads none is it sure to be the first. */
+static bool find_layout(const bl_wrapper *wrapper, const bl_wrapper_input *input,
+                        bl_layout *layout) {
   bool any_read = false;
   bool any_unread = false;
   for (const bl_wrapper_input *other = wrapper->inputs; other <= input; other++) {
@@ -196,8 +199,9 @@ bl_status bl_read_package(bl_model *model, const char *folder, bl_error *error) 
         wrapper.inputs[i].dtype != value->dtype) {
       code->flaw = "was not compiled from the graph beside it";
     } else if (!find_layout(&wrapper, &wrapper.inputs[i], &code->layouts[i])) {
-      code->flaw = "expects strides that the package does not record; compile it from contiguous "
-                   "examples, or use beamlet.export";
+      code->flaw =
+          "expects strides that the package does not record; compile it from contiguous "
+          "examples, or use beamlet.export";
     }
   }
   return BL_OK;

@@ -61,8 +61,9 @@ static bl_status read_inputs(const reader *r) {
   const char **names = NULL;
   size_t n_names = 0;
   size_t leaf = 0;
-  BL_TRY(bl_read_leaves(r->model->arena, json_string_value(json_object_get(r->call, "in_spec")), true,
-                        json_object_get(r->call, "forward_arg_names"), &names, &n_names, r->error));
+  BL_TRY(bl_read_leaves(r->model->arena, json_string_value(json_object_get(r->call, "in_spec")),
+                        true, json_object_get(r->call, "forward_arg_names"), &names, &n_names,
+                        r->error));
   for (size_t i = 0; i < json_array_size(specs); i++) {
     const json_t *spec = json_array_get(specs, i);
     const json_t *given = json_object_get(spec, "user_input");
@@ -88,8 +89,8 @@ static bl_status read_outputs(const reader *r) {
   bl_model *model = r->model;
   const char **names = NULL;
   size_t n_names = 0;
-  BL_TRY(bl_read_leaves(model->arena, json_string_value(json_object_get(r->call, "out_spec")), false,
-                        NULL, &names, &n_names, r->error));
+  BL_TRY(bl_read_leaves(model->arena, json_string_value(json_object_get(r->call, "out_spec")),
+                        false, NULL, &names, &n_names, r->error));
   for (size_t i = 0; i < json_array_size(specs); i++) {
     const json_t *spec = json_array_get(specs, i);
     const json_t *returned = json_object_get(spec, "user_output");
@@ -102,7 +103,8 @@ static bl_status read_outputs(const reader *r) {
         port->written |= strcmp(port->value->name, input) == 0;
       }
     } else if (!json_object_get(spec, "token")) {
-      return changes_itself(json_string_value(get2(spec, "buffer_mutation", "buffer_name")), r->error);
+      return changes_itself(json_string_value(get2(spec, "buffer_mutation", "buffer_name")),
+                            r->error);
     }
   }
   return BL_OK;

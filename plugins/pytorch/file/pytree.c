@@ -17,7 +17,8 @@ static const json_t *children_of(const json_t *node) {
 static json_t *keys_of(const json_t *node) {
   const char *context = json_string_value(json_object_get(node, "context"));
   json_t *keys = context ? json_loads(context, 0, NULL) : NULL;
-  if (json_is_array(keys) && json_array_size(keys) == json_array_size(children_of(node))) return keys;
+  if (json_is_array(keys) && json_array_size(keys) == json_array_size(children_of(node)))
+    return keys;
   json_decref(keys);
   return NULL;
 }
@@ -35,9 +36,9 @@ static void add_leaves(walk *w, const json_t *node, const char *name) {
     if (!part && (name || key)) {
       part = bl_arena_printf(w->arena, "%lld", key ? json_integer_value(key) : (json_int_t)i);
     }
-    add_leaves(w, json_array_get(children_of(node), i),
-               part ? bl_arena_printf(w->arena, "%s%s%s", name ? name : "", name ? "." : "", part)
-                    : NULL);
+    add_leaves(
+        w, json_array_get(children_of(node), i),
+        part ? bl_arena_printf(w->arena, "%s%s%s", name ? name : "", name ? "." : "", part) : NULL);
   }
   json_decref(keys);
 }

@@ -28,12 +28,12 @@ enum { NOT_PRECEDENCE = 3, COMPARISON = 4, SIGN_PRECEDENCE = 7 };
 
 /* Longer spellings first. */
 static const binary BINARIES[] = {
-    {"or ", 1, BL_SIZE_OR, false},  {"and ", 2, BL_SIZE_AND, false},
-    {"==", 4, BL_SIZE_EQ, false},   {"!=", 4, BL_SIZE_NE, false},
-    {"<=", 4, BL_SIZE_LE, false},   {">=", 4, BL_SIZE_LE, true},
-    {"<", 4, BL_SIZE_LT, false},    {">", 4, BL_SIZE_LT, true},
-    {"+", 5, BL_SIZE_ADD, false},   {"-", 5, BL_SIZE_SUB, false},
-    {"**", 8, BL_SIZE_POW, false},  {"*", 6, BL_SIZE_MUL, false},
+    {"or ", 1, BL_SIZE_OR, false},       {"and ", 2, BL_SIZE_AND, false},
+    {"==", 4, BL_SIZE_EQ, false},        {"!=", 4, BL_SIZE_NE, false},
+    {"<=", 4, BL_SIZE_LE, false},        {">=", 4, BL_SIZE_LE, true},
+    {"<", 4, BL_SIZE_LT, false},         {">", 4, BL_SIZE_LT, true},
+    {"+", 5, BL_SIZE_ADD, false},        {"-", 5, BL_SIZE_SUB, false},
+    {"**", 8, BL_SIZE_POW, false},       {"*", 6, BL_SIZE_MUL, false},
     {"//", 6, BL_SIZE_FLOOR_DIV, false}, {"%", 6, BL_SIZE_MOD, false},
 };
 
@@ -123,7 +123,8 @@ static bool same_path(const char *name, const char *path) {
 static const bl_value *input_at(const parser *p, const char *path) {
   const bl_model *model = p->model;
   for (size_t i = 0; i < model->n_inputs; i++) {
-    const char *name = p->flat ? bl_arena_printf(model->arena, "args.%zu", i) : model->inputs[i].name;
+    const char *name =
+        p->flat ? bl_arena_printf(model->arena, "args.%zu", i) : model->inputs[i].name;
     if (name && same_path(name, path)) return model->inputs[i].value;
   }
   /* One of **kwargs goes by its key alone. */
@@ -205,7 +206,8 @@ const bl_size *bl_parse_size(bl_model *model, const char *text) {
 /* The guard as a user would write it: x.size(0) for L['x'].size()[0]. */
 static const char *readable(const bl_model *model, const char *text, bool flat) {
   const char *result = "";
-  for (const char *start, *end; (start = strstr(text, "L[")) && (end = strstr(start, ".size()["));) {
+  for (const char *start, *end;
+       (start = strstr(text, "L[")) && (end = strstr(start, ".size()["));) {
     const char *name = bl_arena_printf(model->arena, "%.*s", (int)(end - start), start);
     size_t index = flat && strlen(name) > 10 ? strtoul(name + 10, NULL, 10) : SIZE_MAX;
     const char *quote = strstr(name, "']");
@@ -214,7 +216,8 @@ static const char *readable(const bl_model *model, const char *text, bool flat) 
     } else if (quote && quote > name + 3) {
       name = bl_arena_printf(model->arena, "%.*s%s", (int)(quote - name - 3), name + 3, quote + 2);
     }
-    result = bl_arena_printf(model->arena, "%s%.*s%s.shape[", result, (int)(start - text), text, name);
+    result =
+        bl_arena_printf(model->arena, "%s%.*s%s.shape[", result, (int)(start - text), text, name);
     text = end + strlen(".size()[");
   }
   return bl_arena_printf(model->arena, "%s%s", result, text);
@@ -225,11 +228,12 @@ bl_status bl_read_guards(bl_model *model, const json_t *list, bool flat, bl_guar
   for (size_t i = 0; i < json_array_size(list); i++) {
     const char *text = json_string_value(json_array_get(list, i));
     if (!text) return BL_MALFORMED(error, "list of guards");
-    /* The others are about constants, which are fixed, and strides, which the layouts cover. */
-    if (!strstr(text, ".size()") || strstr(text, ".stride()")) continue;
+    /* The others are about constants, which are fixed, and memory, which the layouts cover. */
+    if (!strstr(text, ".size()") || strstr(text, ".stride()") || strstr(text, "._base")) continue;
     const bl_size *condition = parse_all(&(parser){.model = model, .at = text, .flat = flat});
     if (condition->op == BL_SIZE_UNKNOWN) {
-      return BL_FAIL(error, BL_ERR_MODULE, "it has a condition that Beamlet cannot check: %s", text);
+      return BL_FAIL(error, BL_ERR_MODULE, "it has a condition that Beamlet cannot check: %s",
+                     text);
     }
     *BL_PUSH(model->arena, *guards, *n_guards) = (bl_guard){condition, readable(model, text, flat)};
   }

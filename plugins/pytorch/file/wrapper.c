@@ -26,7 +26,8 @@ static int64_t expected(bl_arena *arena, const char *checks, const char *complai
   return number ? strtoll(number, NULL, 10) : otherwise;
 }
 
-static bool is_read(bl_arena *arena, const char *body, const char *name, const char *what, int dim) {
+static bool is_read(bl_arena *arena, const char *body, const char *name, const char *what,
+                    int dim) {
   return strstr(body, bl_arena_printf(arena, " = %s_%s[%d];", name, what, dim));
 }
 

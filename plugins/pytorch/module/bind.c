@@ -72,7 +72,8 @@ bl_status bl_bind_entries(const bl_inference *m, bl_setup *setup, const bl_node 
 }
 
 const char *bl_bind_name(bl_setup *setup, const bl_binding *binding, size_t column) {
-  const bl_node *node = binding->node->kind == BL_NODE_TEXT ? binding->node : binding->node->items[column];
+  const bl_node *node =
+      binding->node->kind == BL_NODE_TEXT ? binding->node : binding->node->items[column];
   bl_setup_at(setup, node);
   return node->text;
 }

@@ -35,7 +35,8 @@ static bl_status match_shape(const bl_inference *m, bl_binding *binding, bl_erro
   binding->has_columns = listed;
   bl_tensor table = bl_table_shape(binding, per_event ? 1 : -1);
   bl_tensor given = bl_table_to_model(binding, &table);
-  if (listed && given.rank == 2 && value->rank == 2 && wanted[1] >= 0 && wanted[1] != given.shape[1]) {
+  if (listed && given.rank == 2 && value->rank == 2 && wanted[1] >= 0 &&
+      wanted[1] != given.shape[1]) {
     return BL_FAIL(error, BL_ERR_MODULE, "input %s has %zu columns, but %s expects %" PRId64,
                    binding->port->label, binding->n_columns, m->model, wanted[1]);
   }
@@ -46,7 +47,8 @@ static bl_status match_shape(const bl_inference *m, bl_binding *binding, bl_erro
 
 bl_status bl_bind_inputs(bl_inference *m, bl_setup *setup, bl_error *error) {
   const bl_model *file = m->file;
-  BL_TRY(bl_bind_entries(m, setup, m->inputs, file->inputs, file->n_inputs, "input", &m->in, error));
+  BL_TRY(
+      bl_bind_entries(m, setup, m->inputs, file->inputs, file->n_inputs, "input", &m->in, error));
   for (bl_binding *binding = m->in; binding < m->in + file->n_inputs; binding++) {
     for (size_t i = 0; i < binding->n_columns; i++) {
       BL_TRY(bl_setup_input(setup, bl_bind_name(setup, binding, i), binding->port->value->dtype,

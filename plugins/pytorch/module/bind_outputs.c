@@ -13,7 +13,9 @@ static bl_tensor *trial_inputs(const bl_inference *m, bl_arena *arena, int64_t r
   for (size_t s = 0; s < file->n_symbols; s++) {
     const bl_symbol *symbol = &file->symbols[s];
     int64_t size = symbol->least + rows;
-    symbols[s] = size <= symbol->most ? size : symbol->most - (rows % 2 == 0 && symbol->most > symbol->least);
+    symbols[s] = size <= symbol->most
+                     ? size
+                     : symbol->most - (rows % 2 == 0 && symbol->most > symbol->least);
   }
   for (size_t i = 0; i < file->n_inputs; i++) {
     const bl_binding *binding = &m->in[i];
@@ -73,14 +75,18 @@ static bl_status find_type(const bl_inference *m, bl_binding *binding, const bl_
   const char *label = binding->port->label;
   bl_label shape = bl_shape_label(output->shape, output->rank);
   int64_t n = (int64_t)binding->n_columns;
-  binding->has_rows = output->rank > 0 && (!per_event || output->shape[0] == 1 || output->shape[0] < 0);
+  binding->has_rows =
+      output->rank > 0 && (!per_event || output->shape[0] == 1 || output->shape[0] < 0);
   int next = binding->has_rows;
   /* [rows, 1] for one name is a column of numbers, not of arrays of one. */
-  binding->has_columns = next < output->rank && (binding->node->kind == BL_NODE_LIST ||
-                                                 (next + 1 == output->rank && output->shape[next] == 1));
-  if ((!binding->has_rows && !per_event) || (binding->has_columns ? output->shape[next++] : 1) != n) {
-    return BL_FAIL(error, BL_ERR_MODULE, "output %s of %s has shape %s, which is not %" PRId64 " column%s of %s",
-                   label, m->model, shape.text, n, n > 1 ? "s" : "",
+  binding->has_columns =
+      next < output->rank && (binding->node->kind == BL_NODE_LIST ||
+                              (next + 1 == output->rank && output->shape[next] == 1));
+  if ((!binding->has_rows && !per_event) ||
+      (binding->has_columns ? output->shape[next++] : 1) != n) {
+    return BL_FAIL(error, BL_ERR_MODULE,
+                   "output %s of %s has shape %s, which is not %" PRId64 " column%s of %s", label,
+                   m->model, shape.text, n, n > 1 ? "s" : "",
                    per_event ? "the event" : "a collection");
   }
   /* No file format has bfloat16, and float32 holds it exactly. */
@@ -99,7 +105,8 @@ static bl_status find_type(const bl_inference *m, bl_binding *binding, const bl_
 bl_status bl_bind_outputs(bl_inference *m, bl_setup *setup, bl_error *error) {
   const bl_model *file = m->file;
   bl_tensor *outputs = NULL;
-  BL_TRY(bl_bind_entries(m, setup, m->outputs, file->outputs, file->n_outputs, "output", &m->out, error));
+  BL_TRY(bl_bind_entries(m, setup, m->outputs, file->outputs, file->n_outputs, "output", &m->out,
+                         error));
   bl_setup_at(setup, bl_setup_param(setup, "model"));
   BL_TRY_IN(find_outputs(m, setup, &outputs, error), error, "%s", m->model);
   for (size_t o = 0; o < file->n_outputs; o++) {

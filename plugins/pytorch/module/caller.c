@@ -48,9 +48,12 @@ void bl_caller_begin(bl_caller *caller, bl_batch *batch) {
   const bl_inference *m = caller->m;
   caller->batch = batch;
   memset(caller->gathered, 0, m->file->n_inputs * sizeof *caller->gathered);
-  for (size_t a = 0; a < m->n_axes; a++) caller->offsets[a] = bl_batch_offsets(batch, m->axes[a].column);
-  for (size_t i = 0; i < m->file->n_inputs; i++) view_tables(batch, &m->in[i], caller->in_tables[i]);
-  for (size_t i = 0; i < m->file->n_outputs; i++) view_tables(batch, &m->out[i], caller->out_tables[i]);
+  for (size_t a = 0; a < m->n_axes; a++)
+    caller->offsets[a] = bl_batch_offsets(batch, m->axes[a].column);
+  for (size_t i = 0; i < m->file->n_inputs; i++)
+    view_tables(batch, &m->in[i], caller->in_tables[i]);
+  for (size_t i = 0; i < m->file->n_outputs; i++)
+    view_tables(batch, &m->out[i], caller->out_tables[i]);
 }
 
 void bl_caller_span(bl_caller *caller, size_t axis, int64_t first, int64_t count) {
@@ -97,7 +100,8 @@ static bl_status gather(bl_caller *caller, size_t i, bl_error *error) {
   bl_tensor *input = &caller->inputs[i];
   struct bl_gathered *scratch = &caller->gathered[i];
   if (!bl_layout_apply(&caller->m->loaded->code->layouts[i], input, false)) {
-    return BL_FAIL(error, BL_ERR_MODULE, "input %s of shape %s does not fit its code's fixed strides",
+    return BL_FAIL(error, BL_ERR_MODULE,
+                   "input %s of shape %s does not fit its code's fixed strides",
                    binding->port->label, bl_shape_label(input->shape, input->rank).text);
   }
   size_t size = bl_tensor_extent(input);
@@ -128,7 +132,8 @@ static bl_status set_input(bl_caller *caller, size_t i, bl_error *error) {
   const bl_inference *m = caller->m;
   const bl_span *span = &caller->spans[m->in[i].axis];
   bl_tensor table = bl_tensor_slice(&caller->in_tables[i][0], 0, span->first, span->count);
-  if (span->padded != span->count || !bl_reads_in_place(m, i, &table)) return gather(caller, i, error);
+  if (span->padded != span->count || !bl_reads_in_place(m, i, &table))
+    return gather(caller, i, error);
   caller->inputs[i] = bl_table_to_model(&m->in[i], &table);
   bl_layout_apply(&m->loaded->code->layouts[i], &caller->inputs[i], true);
   return BL_OK;

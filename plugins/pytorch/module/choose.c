@@ -62,7 +62,8 @@ bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error) {
   const char *reason = NULL;
   for (const bl_code *code = file->codes; code < file->codes + file->n_codes; code++) {
     if (strcmp(code->device, loaded->engine->runs) != 0) continue;
-    const char *fault = why_not(bl_setup_arena(setup), code, loaded->engine, bl_setup_device(setup));
+    const char *fault =
+        why_not(bl_setup_arena(setup), code, loaded->engine, bl_setup_device(setup));
     if (fault) {
       reason = fault;
     } else if (!loaded->code || code->n_cpu_flags > loaded->code->n_cpu_flags) {
@@ -75,6 +76,7 @@ bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error) {
   } else {
     bl_error_set(error, "it has no code for %s", loaded->engine->runs);
   }
-  if (file->has_graph) bl_error_append(error, "; `python -m beamlet compile` adds some for this machine");
+  if (file->has_graph)
+    bl_error_append(error, "; `python -m beamlet compile` adds some for this machine");
   return BL_ERR_MODULE;
 }

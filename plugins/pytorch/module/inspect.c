@@ -35,7 +35,8 @@ static void print_limits(const bl_model *model, FILE *out) {
     if (s->least > 0) fprintf(out, "  only where %s >= %" PRId64 "\n", s->name, s->least);
     if (s->most < INT64_MAX) fprintf(out, "  only where %s <= %" PRId64 "\n", s->name, s->most);
   }
-  for (size_t i = 0; i < model->n_guards; i++) fprintf(out, "  only where %s\n", model->guards[i].text);
+  for (size_t i = 0; i < model->n_guards; i++)
+    fprintf(out, "  only where %s\n", model->guards[i].text);
 }
 
 static void print_code(const bl_model *model, const bl_code *code, FILE *out) {

@@ -15,7 +15,8 @@ static int symbol_of(const bl_binding *binding) {
 /* The rows of each output must be those of an input, not only in the graph but in the job. */
 static const char *why_not_bound(const bl_inference *m) {
   for (size_t i = 0; i < m->file->n_inputs; i++) {
-    if (symbol_of(&m->in[i]) < 0) return "dimension 0 of an input is not a number of rows that may vary";
+    if (symbol_of(&m->in[i]) < 0)
+      return "dimension 0 of an input is not a number of rows that may vary";
   }
   for (const bl_binding *out = m->out; out < m->out + m->file->n_outputs; out++) {
     bool found = false;

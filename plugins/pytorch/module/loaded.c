@@ -14,11 +14,12 @@ static void release_file(void *file) {
   bl_model_free(file);
 }
 
-bl_status bl_loaded_file(bl_setup *setup, const char *path, const bl_model **file, bl_error *error) {
+bl_status bl_loaded_file(bl_setup *setup, const char *path, const bl_model **file,
+                         bl_error *error) {
   const char *sha256 = NULL;
   BL_TRY(bl_setup_file(setup, path, &sha256, error));
-  void **shared =
-      bl_setup_shared(setup, bl_arena_printf(bl_setup_arena(setup), "model %s", sha256), release_file);
+  void **shared = bl_setup_shared(setup, bl_arena_printf(bl_setup_arena(setup), "model %s", sha256),
+                                  release_file);
   if (!*shared) BL_TRY(bl_model_new(path, (bl_model **)shared, error));
   *file = *shared;
   return BL_OK;
@@ -81,7 +82,8 @@ static bl_status unpack(bl_loaded *loaded, bl_setup *setup, bl_engine_spec *spec
   spec->library = loaded->library_path;
   for (size_t i = 0; i < BL_COUNT(ON_DISK); i++) {
     size_t cursor = 0;
-    for (const char *entry; (entry = bl_archive_next(archive, loaded->code->folder, ON_DISK[i], &cursor));) {
+    for (const char *entry;
+         (entry = bl_archive_next(archive, loaded->code->folder, ON_DISK[i], &cursor));) {
       if (!*spec->folder) BL_TRY(bl_setup_folder(setup, &spec->folder, error));
       const char *name = strstr(ON_DISK[i], "json") ? "/model.json" : strrchr(entry, '/');
       BL_TRY(unpack_to(archive, entry, bl_arena_printf(arena, "%s%s", spec->folder, name), error));
@@ -106,7 +108,8 @@ static void drop_stored_weights(const bl_loaded *loaded) {
     const ElfW(Phdr) *segments = (const void *)((const char *)header + header->e_phoff);
     size_t address = (size_t)(start - (const char *)header);
     for (const ElfW(Phdr) *s = segments; s < segments + header->e_phnum; s++) {
-      if (s->p_type != PT_LOAD || address < s->p_vaddr || address >= s->p_vaddr + s->p_filesz) continue;
+      if (s->p_type != PT_LOAD || address < s->p_vaddr || address >= s->p_vaddr + s->p_filesz)
+        continue;
       fallocate(loaded->library, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                 (off_t)(s->p_offset + address - s->p_vaddr), end - start);
     }

@@ -1,5 +1,5 @@
-/* `rowwise: true` on a file without a graph is only the user's word. A few events of every batch are
- * run alone too, and must give what they gave when joined. */
+/* `rowwise: true` on a file without a graph is only the user's word. A few events of every batch
+ * are run alone too, and must give what they gave when joined. */
 #include "module/batch.h"
 #include "module/trial.h"
 
@@ -14,7 +14,8 @@ static bl_status stage_joined(bl_inference_state *state, bl_error *error) {
     const bl_binding *out = &caller->m->out[i];
     if (!state->joined[i]) state->joined[i] = BL_NEW(caller->arena, bl_tensor, out->n_runs);
     for (size_t r = 0; r < out->n_runs; r++) {
-      BL_TRY(bl_batch_to_host(caller->batch, &caller->out_tables[i][r], false, &state->joined[i][r], error));
+      BL_TRY(bl_batch_to_host(caller->batch, &caller->out_tables[i][r], false, &state->joined[i][r],
+                              error));
     }
   }
   return BL_OK;
@@ -41,7 +42,8 @@ bl_status bl_spot_check_begin(bl_inference_state *state, bl_error *error) {
   for (int64_t part = 0; part < BL_SPOT_CHECKS; part++) {
     int64_t event = part * n_events / BL_SPOT_CHECKS;
     int64_t end = (part + 1) * n_events / BL_SPOT_CHECKS;
-    while (event < end && !(bl_caller_span_event(caller, event) && bl_caller_admits(caller, true, error) == BL_OK)) {
+    while (event < end && !(bl_caller_span_event(caller, event) &&
+                            bl_caller_admits(caller, true, error) == BL_OK)) {
       event++;
     }
     if (event < end) BL_TRY(stage_alone(state, event, error));
@@ -50,15 +52,18 @@ bl_status bl_spot_check_begin(bl_inference_state *state, bl_error *error) {
 }
 
 /* Compares row by row, which makes both sides dense. */
-static bool run_agrees(const bl_inference_state *state, size_t output, size_t run, bl_error *error) {
+static bool run_agrees(const bl_inference_state *state, size_t output, size_t run,
+                       bl_error *error) {
   const bl_inference *m = state->caller.m;
   const bl_binding *out = &m->out[output];
   const bl_tensor *joined = &state->joined[output][run];
   double scale = bl_largest(joined);
   for (size_t spot = 0; spot < state->n_spots; spot++) {
     const int64_t *offsets = state->caller.offsets[out->axis] + state->spot_events[spot];
-    bl_tensor alone = bl_model_to_table(out, &state->spot_outputs[spot * m->file->n_outputs + output]);
-    alone = bl_tensor_slice(&alone, 1, (int64_t)out->runs[run].first, (int64_t)out->runs[run].count);
+    bl_tensor alone =
+        bl_model_to_table(out, &state->spot_outputs[spot * m->file->n_outputs + output]);
+    alone =
+        bl_tensor_slice(&alone, 1, (int64_t)out->runs[run].first, (int64_t)out->runs[run].count);
     for (int64_t row = 0; row < offsets[1] - offsets[0]; row++) {
       bl_tensor found = bl_tensor_slice(joined, 0, offsets[0] + row, 1);
       bl_tensor expected = bl_tensor_slice(&alone, 0, row, 1);

@@ -81,7 +81,8 @@ static bl_status read_stored(const bl_model *file, const bl_stored *stored, bl_t
 
 /* `tensors` has room for the inputs and the expected outputs, whose data the caller frees. */
 static bl_status check_reference(const bl_loaded *loaded, bl_setup *setup,
-                                 const bl_reference *reference, bl_tensor *tensors, bl_error *error) {
+                                 const bl_reference *reference, bl_tensor *tensors,
+                                 bl_error *error) {
   const bl_model *file = loaded->file;
   bl_arena *arena = bl_setup_arena(setup);
   bl_tensor *expected = tensors + file->n_inputs;
@@ -89,13 +90,15 @@ static bl_status check_reference(const bl_loaded *loaded, bl_setup *setup,
   for (size_t i = 0; i < file->n_inputs; i++) {
     BL_TRY(read_stored(file, &reference->inputs[i], &tensors[i], error));
   }
-  if (bl_model_admits(file, loaded->code, tensors, BL_NEW(arena, int64_t, file->n_symbols), error)) {
+  if (bl_model_admits(file, loaded->code, tensors, BL_NEW(arena, int64_t, file->n_symbols),
+                      error)) {
     return BL_OK;
   }
   BL_TRY_IN(run(loaded, setup, tensors, found, error), error, "it fails on its reference inputs");
   for (size_t i = 0; i < file->n_outputs; i++) {
     BL_TRY(read_stored(file, &reference->outputs[i], &expected[i], error));
-    if (bl_agree(&found[i], &expected[i], file->tolerance, bl_largest(&expected[i]), error)) continue;
+    if (bl_agree(&found[i], &expected[i], file->tolerance, bl_largest(&expected[i]), error))
+      continue;
     return BL_FAIL(error, BL_ERR_MODULE,
                    "on its reference inputs, output %s is not what it was in Python: %s",
                    file->outputs[i].label, error->message);
@@ -154,7 +157,8 @@ static bl_status run_twice(const bl_loaded *loaded, bl_setup *setup, bl_tensor *
 bl_status bl_trial_shapes(const bl_loaded *loaded, bl_setup *setup, const bl_tensor *shapes,
                           bl_tensor *outputs, bl_error *error) {
   size_t n = loaded->file->n_inputs;
-  bl_tensor *inputs = memcpy(BL_NEW(bl_setup_arena(setup), bl_tensor, n), shapes, n * sizeof *shapes);
+  bl_tensor *inputs =
+      memcpy(BL_NEW(bl_setup_arena(setup), bl_tensor, n), shapes, n * sizeof *shapes);
   bl_status status = run_twice(loaded, setup, inputs, outputs, error);
   for (size_t i = 0; i < n; i++) free(inputs[i].data);
   return status;

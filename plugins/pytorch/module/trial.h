@@ -5,7 +5,8 @@
 #include "module/loaded.h"
 
 /* Runs the stored references, and compares with what Python gave. */
-BL_MUST_USE bl_status bl_trial_references(const bl_loaded *loaded, bl_setup *setup, bl_error *error);
+BL_MUST_USE bl_status bl_trial_references(const bl_loaded *loaded, bl_setup *setup,
+                                          bl_error *error);
 /* Runs made-up values of these shapes twice, to learn the outputs' types and shapes, and to catch a
  * model whose results change. The outputs come back without data. */
 BL_MUST_USE bl_status bl_trial_shapes(const bl_loaded *loaded, bl_setup *setup,

@@ -38,7 +38,8 @@ static bool is_disjoint(const bl_tensor *tensor) {
   for (int d = 0; d < tensor->rank; d++) {
     int64_t below = 0;
     for (int other = 0; other < tensor->rank; other++) {
-      if (other == d || tensor->shape[other] < 2 || tensor->strides[other] > tensor->strides[d]) continue;
+      if (other == d || tensor->shape[other] < 2 || tensor->strides[other] > tensor->strides[d])
+        continue;
       below += (tensor->shape[other] - 1) * tensor->strides[other];
     }
     if (tensor->shape[d] > 1 && tensor->strides[d] <= below) return false;
@@ -88,7 +89,8 @@ bool bl_reads_in_place(const bl_inference *m, size_t input, const bl_tensor *tab
 
 static void find_runs(bl_setup *setup, bl_binding *binding) {
   for (size_t first = 0; first < binding->n_columns;) {
-    size_t count = bl_setup_adjacent_run(setup, binding->columns + first, binding->n_columns - first);
+    size_t count =
+        bl_setup_adjacent_run(setup, binding->columns + first, binding->n_columns - first);
     *BL_PUSH(bl_setup_arena(setup), binding->runs, binding->n_runs) = (bl_run){first, count};
     first += count;
   }

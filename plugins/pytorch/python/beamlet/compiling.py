@@ -111,7 +111,9 @@ def compile_into(archive: Archive, program: ExportedProgram, device: str, work: 
     folder = next(f for n in count() if (f := f"beamlet/code/{device}-{n}") not in used)
     with zipfile.ZipFile(package) as file:
         for name, full_name in entry_names(file).items():
-            if name.startswith("data/aotinductor/") and not name.endswith((".cpp", "metadata.json")):
+            if name.startswith("data/aotinductor/") and not name.endswith(
+                (".cpp", "metadata.json")
+            ):
                 archive.added[f"{folder}/{Path(name).name}"] = file.read(full_name)
     codes.append(target | {"folder": folder, "layouts": layouts, "guards": guards})
     return target
@@ -129,7 +131,11 @@ def _laid_out(tensors: Tensors, layouts: list[str], gaps: Sequence[int]) -> Tens
             rows, width = tensor.shape
             rubbish = float("nan") if tensor.is_floating_point() else 1
             block = tensor.new_full((width, rows + gap), rubbish)
-            result.append(block[:, :rows].t().copy_(tensor))
+            # Not as a view of the block, whose sizes would then get into the guards.
+            table = tensor.new_empty(0).set_(
+                block.untyped_storage(), 0, tensor.shape, (1, rows + gap)
+            )
+            result.append(table.copy_(tensor))
         else:
             result.append(tensor.clone(memory_format=torch.contiguous_format))
     return result

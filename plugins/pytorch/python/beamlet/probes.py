@@ -27,7 +27,9 @@ class Case:
     outputs: Tensors
 
 
-def _resized(tensor: torch.Tensor, shape: Sequence[int], generator: torch.Generator) -> torch.Tensor:
+def _resized(
+    tensor: torch.Tensor, shape: Sequence[int], generator: torch.Generator
+) -> torch.Tensor:
     """A dense tensor of that shape, whose entries along each changed dimension are drawn anew."""
     for dim, size in enumerate(shape):
         if size != tensor.shape[dim]:
