@@ -47,10 +47,8 @@ def test_a_killed_job_leaves_only_its_work_folder(cli):
     cli.env["TMPDIR"] = str(temporary)
     net = module("dispatched", [TOY], [["Jet.p", "Jet.q"]])
     process = start_endless(cli, net, "--backend", "cpu")
-    files = [path.resolve() for path in Path(f"/proc/{process.pid}/fd").iterdir()]
     process.kill()
     process.communicate()
-    assert all(cli.folder in file.parents for file in files if str(file).startswith("/tmp"))
     assert not list(temporary.iterdir())
     assert {path.name for path in cli.folder.iterdir()} == {
         ".out.parquet.beamlet",

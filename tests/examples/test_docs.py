@@ -1,0 +1,35 @@
+"""The examples in the docs work as they stand."""
+
+import re
+import subprocess
+
+import awkward as ak
+import numpy as np
+
+from conftest import ROOT
+from events import output
+from models import model_file
+
+
+def block(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[-1]
+
+
+def test_the_module(cli):
+    (cli.folder / "scale.c").write_text(block("docs/modules.md", "c"))
+    env = cli.env | {"BEAMLET": str(ROOT)}
+    subprocess.run(["sh", "-c", block("docs/modules.md", "sh")], cwd=cli.folder, env=env, check=True)
+    del cli.env["BEAMLET_PLUGIN_PATH"]
+    cli.run(block("docs/modules.md", "yaml"))
+    jets = ak.flatten(output(cli).Jet)
+    np.testing.assert_allclose(jets.pt_mev, 1000 * jets.pt, rtol=1e-6)
+
+
+def test_the_readme_job(cli, data):
+    (cli.folder / "data").mkdir()
+    (cli.folder / "data" / "ttbar_1.parquet").symlink_to(data / "ttbar.parquet")
+    (cli.folder / "tagger.pt2").symlink_to(model_file("tagger"))
+    cli.run(block("README.md", "yaml"))
+    jets = ak.flatten(ak.from_parquet(cli.folder / "scores.parquet").Jet)
+    assert len(jets) == 537
+    np.testing.assert_allclose(jets.p_light + jets.p_b, 1, rtol=1e-6)
