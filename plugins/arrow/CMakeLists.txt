@@ -21,11 +21,9 @@ beamlet_plugin(arrow
   SOURCES
     plugin.c scratch.c infile.c schema.c gather.c output_schema.c
     parquet_read.c parquet_column.c parquet_write.c parquet_page.c
-    flatbuffer.c ipc_index.c ipc_batch.c ipc_column.c ipc_read.c ipc_write.c
+    ipc_read.c ipc_column.c ipc_write.c
     shim/arrow.cpp shim/parquet.cpp
   PROVIDES format:parquet format:arrow format:feather)
 target_include_directories(arrow_plugin SYSTEM PRIVATE ${parquet_INCLUDE})
 target_link_libraries(arrow_plugin PRIVATE ${parquet_LIBRARY} ${arrow_LIBRARY} dep::jansson)
-# The constructor in plugin.c must run before those of libarrow.
-target_link_options(arrow_plugin PRIVATE LINKER:-z,initfirst)
 set_target_properties(arrow_plugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,11 +24,15 @@ static const struct {
     {.magic = "root", .name = "a ROOT file"},
 };
 
+static bl_status peek(const bl_infile *input, int64_t offset, char *magic, bl_error *error) {
+  if (pread(input->descriptor, magic, MAGIC_SIZE, offset) >= 0) return BL_OK;
+  return BL_FAIL(error, BL_ERR_INPUT, "cannot read: %s", strerror(errno));
+}
+
 static bl_status identify(bl_infile *input, unsigned kinds, bl_error *error) {
   const char *wanted = kinds & BL_INFILE_PARQUET ? "a Parquet file" : "an Arrow IPC file";
   char found[MAGIC_SIZE] = {0};
-  BL_TRY(bl_infile_read(input, 0, input->size < MAGIC_SIZE ? (size_t)input->size : MAGIC_SIZE,
-                        found, error));
+  BL_TRY(peek(input, 0, found, error));
   for (size_t k = 0; k < BL_COUNT(KINDS); k++) {
     size_t size = strlen(KINDS[k].magic);
     if (memcmp(found, KINDS[k].magic, size) != 0) continue;
@@ -36,7 +41,7 @@ static bl_status identify(bl_infile *input, unsigned kinds, bl_error *error) {
     }
     input->kind = KINDS[k].kind;
     if (!KINDS[k].has_footer) return BL_OK;
-    BL_TRY(bl_infile_read(input, input->size - (int64_t)size, size, found, error));
+    BL_TRY(peek(input, input->size - (int64_t)size, found, error));
     if (input->size >= 2 * (int64_t)size + 4 && memcmp(found, KINDS[k].magic, size) == 0) {
       return BL_OK;
     }
@@ -60,22 +65,18 @@ bl_status bl_infile_init(bl_infile *input, const char *path, unsigned kinds, bl_
 }
 
 void bl_infile_release(bl_infile *input) {
+  if (input->bytes) munmap(input->bytes, (size_t)input->size);
   if (input->descriptor >= 0) close(input->descriptor);
-  input->descriptor = -1;
+  *input = (bl_infile){.descriptor = -1};
 }
 
-bl_status bl_infile_read(const bl_infile *input, int64_t offset, size_t size, void *to,
-                         bl_error *error) {
-  for (size_t done = 0; done < size;) {
-    ssize_t got = pread(input->descriptor, (char *)to + done, size - done, offset + (off_t)done);
-    if (got > 0) {
-      done += (size_t)got;
-    } else if (got == 0) {
-      return BL_FAIL(error, BL_ERR_INPUT, "the file is truncated");
-    } else if (errno != EINTR) {
-      return BL_FAIL(error, BL_ERR_INPUT, "cannot read: %s", strerror(errno));
-    }
-  }
+bl_status bl_infile_map(bl_infile *input, bl_error *error) {
+  /* Unlike MADV_DONTNEED, a new map also frees the page tables, so each call costs only as much as
+   * was touched since the last. */
+  int flags = MAP_SHARED | (input->bytes ? MAP_FIXED : 0);
+  void *bytes = mmap(input->bytes, (size_t)input->size, PROT_READ, flags, input->descriptor, 0);
+  if (bytes == MAP_FAILED) return BL_FAIL(error, BL_ERR_INPUT, "cannot map: %s", strerror(errno));
+  input->bytes = bytes;
   return BL_OK;
 }
 

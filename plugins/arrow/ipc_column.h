@@ -1,8 +1,8 @@
-/* Reads one branch out of IPC record batches, checking every offset, length and index. */
+/* Takes one branch out of validated Arrow arrays, in place wherever their form allows. */
 #ifndef BEAMLET_ARROW_IPC_COLUMN_H
 #define BEAMLET_ARROW_IPC_COLUMN_H
 
-#include "ipc_batch.h"
+#include "schema.h"
 
 typedef struct bl_ipc_column bl_ipc_column;
 
@@ -10,14 +10,9 @@ typedef struct bl_ipc_column bl_ipc_column;
 bl_ipc_column *bl_ipc_column_new(const bl_leaf *leaf, bl_arena *arena);
 void bl_ipc_column_release(bl_ipc_column *column);
 
-/* Replaces or extends the column's dictionary with the one in an open batch. */
-BL_MUST_USE bl_status bl_ipc_column_learn(bl_ipc_column *column, bl_ipc_batch *dictionary,
-                                          bl_error *error);
-
-/* Finds the column in an open batch, and adds the size of its values to `*bytes`. */
-BL_MUST_USE bl_status bl_ipc_column_open(bl_ipc_column *column, bl_ipc_batch *batch, double *bytes,
-                                         bl_error *error);
-/* Reads events of that batch, once it is loaded. `values` are valid until the next call. */
+/* Finds the column in the array of its top-level field, and returns the size of its values. */
+double bl_ipc_column_open(bl_ipc_column *column, const struct ArrowArray *array);
+/* Reads events of that array. `values` are valid until the next call, or the array's release. */
 BL_MUST_USE bl_status bl_ipc_column_read(bl_ipc_column *column, int64_t first, int64_t n_events,
                                          bl_values *values, bl_error *error);
 

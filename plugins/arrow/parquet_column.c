@@ -47,16 +47,11 @@ struct bl_parquet_column {
   bl_scratch offsets, data, valid;
 };
 
-static bl_dtype stored_dtype(bl_dtype dtype) {
-  if (dtype == BL_BOOL || dtype >= BL_F16) return dtype;
-  return bl_dtype_size(dtype) == 8 ? BL_I64 : BL_I32;
-}
-
 bl_parquet_column *bl_parquet_column_new(const bl_leaf *leaf, bl_arena *arena) {
   bl_parquet_column *c = BL_NEW(arena, bl_parquet_column, 1);
   c->leaf = leaf;
   c->width = bl_dtype_size(leaf->branch->type.dtype);
-  c->stored = stored_dtype(leaf->branch->type.dtype);
+  c->stored = bl_parquet_stored(leaf->branch->type.dtype);
   c->arrays = BL_NEW(arena, array, leaf->n_steps);
   int64_t span = leaf->elements;
   for (const bl_path_step *step = leaf->steps; step < leaf->steps + leaf->n_steps; step++) {
@@ -95,8 +90,7 @@ bl_status bl_parquet_column_open(bl_parquet_column *c, const bl_parquet_file *fi
   bl_parquet_chunk_free(c->chunk);
   c->chunk = NULL;
   bl_parquet_layout layout;
-  int column = (int)leaf->steps[leaf->n_steps - 1].position.leaves;
-  BL_TRY(bl_parquet_chunk_new(file, group, column, &c->chunk, &layout, error));
+  BL_TRY(bl_parquet_chunk_new(file, group, (int)leaf->column, &c->chunk, &layout, error));
   if (layout.stored != c->stored || layout.max_definition != c->max_definition ||
       layout.max_repetition != leaf->branch->jagged + c->n_arrays) {
     return BL_DAMAGED(error, "its Parquet and Arrow schemas disagree");

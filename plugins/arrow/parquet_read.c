@@ -104,7 +104,7 @@ static bl_status read_footer(parquet_reader *r, const char *path, bl_error *erro
   struct ArrowSchema schema;
   BL_TRY(bl_parquet_file_new(path, &r->file, &footer, &schema, error));
   bl_file_schema_init(&r->schema, &schema, r->arena);
-  if (r->schema.end.leaves != footer.n_columns) {
+  if (r->schema.n_columns != footer.n_columns) {
     return BL_DAMAGED(error, "its Parquet and Arrow schemas disagree");
   }
 

@@ -1,135 +1,116 @@
-/* Writes a Parquet file: the pages of each row group in parallel, and then the footer. */
-#include <errno.h>
-#include <fcntl.h>
+/* Writes a Parquet file, and encodes the pages of each row group in parallel. */
 #include <string.h>
-#include <unistd.h>
 
 #include "formats.h"
 #include "output_schema.h"
 #include "parquet_page.h"
 #include "schema.h"
 
-/* A wave of pages is encoded, then written, and the next uses the same memory. */
-enum { GROUP_BYTES = 16 << 20, WAVE = 32 };
+enum { GROUP_BYTES = 16 << 20 };
 
 typedef struct parquet_writer {
   bl_gather gather;
   bl_workers *workers;
-  const struct ArrowSchema *schema;
-  int descriptor;
-  int64_t size;
+  bl_parquet_output *output;
+  bool has_group;
 
-  bl_parquet_page pages[WAVE];
-  size_t n_pages;
-  bl_scratch entries; /* for the footer: a bl_parquet_entry for each column of each row group */
-  size_t n_groups;
-  bl_parquet_entry *group; /* those of the one being written */
-  bl_scratch footer;
+  /* Of the row group being written. The arrays keep their room from one to the next. */
+  bl_parquet_page *pages;
+  bl_parquet_body *bodies;
+  size_t n_pages, room;
+  size_t *firsts; /* each column's first page, and then n_pages */
 } parquet_writer;
 
-static bl_status put(parquet_writer *w, const void *bytes, size_t size, bl_error *error) {
-  for (size_t done = 0; done < size;) {
-    ssize_t written = write(w->descriptor, (const char *)bytes + done, size - done);
-    if (written >= 0) {
-      done += (size_t)written;
-    } else if (errno != EINTR) {
-      return BL_FAIL(error, BL_ERR_OUTPUT, "cannot write: %s", strerror(errno));
+/* Whether two columns of one field have equal levels of that kind. */
+static bool same_levels(const bl_gathered *a, const bl_gathered *b, int kind) {
+  bl_type shape = a->branch->type;
+  shape.dtype = b->branch->type.dtype;
+  if (!bl_type_equal(&shape, &b->branch->type)) return false;
+  if (kind == BL_REPETITIONS) return true;
+  return a->branch->nullable == b->branch->nullable && a->missing == b->missing &&
+         (a->missing == 0 || memcmp(a->valid.bytes, b->valid.bytes, (size_t)a->rows) == 0);
+}
+
+static bl_status add_pages(parquet_writer *w, const bl_field *field, size_t c, bl_error *error) {
+  const bl_gathered *columns = w->gather.columns;
+  bl_parquet_page page = {.column = &columns[c],
+                          .offsets = field->jagged ? (const int64_t *)field->offsets.bytes : NULL};
+  for (int kind = 0; kind < BL_LEVEL_KINDS; kind++) {
+    size_t owner = field->first;
+    while (owner < c && !same_levels(&columns[owner], &columns[c], kind)) owner++;
+    page.levels[kind].pages_back = w->firsts[c] - w->firsts[owner];
+  }
+  for (; page.first < w->gather.n_events; page.first += page.n_events) {
+    BL_TRY(bl_parquet_page_cut(&page, w->gather.n_events, error));
+    if (w->n_pages == w->room) {
+      size_t room = w->room;
+      BL_PUSH(w->gather.arena, w->pages, room);
+      BL_PUSH(w->gather.arena, w->bodies, w->room);
+    }
+    w->pages[w->n_pages++] = page;
+  }
+  w->firsts[c + 1] = w->n_pages;
+  return BL_OK;
+}
+
+static bl_status encode_levels(void *context, size_t p, bl_error *error) {
+  bl_parquet_page *page = &((parquet_writer *)context)->pages[p];
+  return bl_branch_blame(page->column->branch, bl_parquet_page_encode_levels(page, error), error);
+}
+
+static bl_status encode_body(void *context, size_t p, bl_error *error) {
+  const bl_parquet_page *page = &((parquet_writer *)context)->pages[p];
+  return bl_branch_blame(page->column->branch, bl_parquet_page_encode_body(page, error), error);
+}
+
+static bl_status write_group(parquet_writer *w, bl_error *error) {
+  const bl_gather *gather = &w->gather;
+  for (const bl_field *field = gather->fields; field < gather->fields + gather->n_fields; field++) {
+    for (size_t c = field->first; c < field->first + field->count; c++) {
+      BL_TRY(bl_branch_blame(gather->columns[c].branch, add_pages(w, field, c, error), error));
     }
   }
-  w->size += (int64_t)size;
-  return BL_OK;
-}
-
-static bl_status encode_page(void *context, size_t p, bl_error *error) {
-  bl_parquet_page *page = &((parquet_writer *)context)->pages[p];
-  return bl_branch_blame(page->column->branch, bl_parquet_page_encode(page, error), error);
-}
-
-static bl_status write_wave(parquet_writer *w, bl_error *error) {
-  BL_TRY(bl_parallel(w->workers, w->n_pages, encode_page, w, error));
-  for (const bl_parquet_page *page = w->pages; page < w->pages + w->n_pages; page++) {
-    bl_parquet_entry *entry = &w->group[page->column - w->gather.columns];
-    if (page->first == 0) entry->offset = w->size;
-    entry->n_levels += page->n_levels;
-    entry->size += (int64_t)page->size;
-    entry->plain_size += (int64_t)page->plain_size;
-    entry->n_pages++;
-    BL_TRY(put(w, page->bytes, page->size, error));
-  }
-  w->n_pages = 0;
-  return BL_OK;
-}
-
-static bl_status add_pages(parquet_writer *w, const bl_field *field, const bl_gathered *column,
-                           bl_error *error) {
-  for (int64_t first = 0; first < w->gather.n_events;) {
-    if (w->n_pages == WAVE) BL_TRY(write_wave(w, error));
-    bl_parquet_page *page = &w->pages[w->n_pages++];
-    page->column = column;
-    page->offsets = field->jagged ? (const int64_t *)field->offsets.bytes : NULL;
-    page->first = first;
-    bl_parquet_page_cut(page, w->gather.n_events);
-    first += page->n_events;
-  }
-  return BL_OK;
+  for (size_t p = 0; p < w->n_pages; p++) w->pages[p].body = &w->bodies[p];
+  BL_TRY(bl_parallel(w->workers, w->n_pages, encode_levels, w, error));
+  BL_TRY(bl_parallel(w->workers, w->n_pages, encode_body, w, error));
+  return bl_parquet_output_write(w->output, gather->n_events, w->bodies, w->firsts, error);
 }
 
 static bl_status flush(bl_gather *gather, bl_error *error) {
   parquet_writer *w = (parquet_writer *)gather;
-  size_t n_entries = w->n_groups * gather->n_columns;
-  size_t size = (n_entries + gather->n_columns) * sizeof(bl_parquet_entry);
-  BL_TRY(bl_scratch_reserve(&w->entries, size, BL_ERR_OUTPUT, error));
-  w->group = (bl_parquet_entry *)w->entries.bytes + n_entries;
-  for (size_t c = 0; c < gather->n_columns; c++) {
-    bl_dtype dtype = gather->columns[c].branch->type.dtype;
-    w->group[c] = (bl_parquet_entry){
-        .n_events = gather->n_events, .offset = w->size, .encoding = bl_parquet_encoding_of(dtype)};
+  bl_status status = write_group(w, error);
+  for (size_t p = 0; p < w->n_pages; p++) {
+    bl_parquet_page_release(&w->pages[p]);
+    bl_scratch_release(&w->bodies[p].memory);
+    w->bodies[p] = (bl_parquet_body){0};
   }
-  for (const bl_field *field = gather->fields; field < gather->fields + gather->n_fields; field++) {
-    for (size_t c = field->first; c < field->first + field->count; c++) {
-      BL_TRY(add_pages(w, field, &gather->columns[c], error));
-    }
-  }
-  BL_TRY(write_wave(w, error));
-  w->n_groups++;
-  return BL_OK;
-}
-
-static void release_events(parquet_writer *w) {
-  bl_gather_release(&w->gather);
-  for (size_t p = 0; p < WAVE; p++) bl_scratch_release(&w->pages[p].memory);
+  w->n_pages = 0;
+  w->has_group = true;
+  return status;
 }
 
 static bl_status finish(bl_writer *base, bl_error *error) {
   parquet_writer *w = (parquet_writer *)base;
   BL_TRY(bl_gather_flush(&w->gather, error));
-  if (w->n_groups == 0) BL_TRY(flush(&w->gather, error)); /* awkward needs a row group */
-  release_events(w);                                      /* a large footer can use their memory */
-  size_t size;
-  BL_TRY(bl_parquet_footer_write(w->schema, (const bl_parquet_entry *)w->entries.bytes, w->n_groups,
-                                 &w->footer, &size, error));
-  BL_TRY(put(w, w->footer.bytes, size, error));
-  int result = close(w->descriptor);
-  w->descriptor = -1;
-  return result == 0 ? BL_OK : BL_FAIL(error, BL_ERR_OUTPUT, "cannot close: %s", strerror(errno));
+  if (!w->has_group) BL_TRY(flush(&w->gather, error)); /* awkward needs a row group */
+  bl_gather_release(&w->gather);                       /* a large footer can use its memory */
+  return bl_parquet_output_finish(w->output, error);
 }
 
 static void writer_free(bl_writer *base) {
   parquet_writer *w = (parquet_writer *)base;
-  if (w->descriptor >= 0) close(w->descriptor);
-  release_events(w);
-  bl_scratch_release(&w->entries);
-  bl_scratch_release(&w->footer);
+  bl_parquet_output_free(w->output);
+  bl_gather_release(&w->gather);
   bl_arena_free(w->gather.arena);
 }
 
 static bl_status create(parquet_writer *w, const bl_writer_spec *spec, bl_error *error) {
   BL_TRY(bl_gather_init(&w->gather, spec, error));
+  w->firsts = BL_NEW(w->gather.arena, size_t, spec->n_branches + 1);
   /* pyarrow 24 cannot read a null fixed-size list from Parquet. */
-  w->schema = bl_output_schema(&w->gather, spec->provenance, BL_NULL_ELEMENTS);
-  w->descriptor = open(spec->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (w->descriptor < 0) return BL_FAIL(error, BL_ERR_OUTPUT, "cannot create: %s", strerror(errno));
-  return put(w, "PAR1", 4, error);
+  const struct ArrowSchema *schema =
+      bl_output_schema(&w->gather, spec->provenance, BL_NULL_ELEMENTS);
+  return bl_parquet_output_new(spec->path, schema, &w->output, error);
 }
 
 bl_status bl_parquet_writer_new(const bl_writer_spec *spec, bl_writer **writer, bl_error *error) {
@@ -140,7 +121,6 @@ bl_status bl_parquet_writer_new(const bl_writer_spec *spec, bl_writer **writer, 
                           .limit = GROUP_BYTES,
                           .flush = flush};
   w->workers = spec->workers;
-  w->descriptor = -1;
   bl_status status = create(w, spec, error);
   *writer = status == BL_OK ? &w->gather.base : NULL;
   if (status != BL_OK) writer_free(&w->gather.base);

@@ -14,13 +14,6 @@ static const char *const FORMATS[BL_DTYPE_COUNT] = {
     [BL_U16] = "S",  [BL_U32] = "I", [BL_U64] = "L", [BL_F16] = "e", [BL_F32] = "f", [BL_F64] = "g",
 };
 
-/* IPC buffers by the start of the format string. Every other type has two. */
-static const struct {
-  const char *format;
-  int count;
-} BUFFERS[] = {{"n", 0},  {"+r", 0}, {"+s", 1}, {"+w", 1}, {"+us", 1},
-               {"+v", 3}, {"u", 3},  {"U", 3},  {"z", 3},  {"Z", 3}};
-
 typedef struct walk {
   bl_file_schema *schema;
   bl_arena *arena;
@@ -80,21 +73,10 @@ static const char *metadata(bl_arena *arena, const struct ArrowSchema *field, co
   return NULL;
 }
 
-static void pass_field(bl_position *position, const struct ArrowSchema *field) {
-  int buffers = 2;
-  for (size_t b = 0; b < BL_COUNT(BUFFERS); b++) {
-    if (is(field, BUFFERS[b].format)) buffers = BUFFERS[b].count;
-  }
-  position->leaves += field->n_children == 0 && !is(field, "+s");
-  position->nodes++;
-  position->buffers += buffers;
-  position->views += is(field, "v");
-  position->unions += is(field, "+u");
-}
-
-static void pass_tree(bl_position *position, const struct ArrowSchema *field) {
-  pass_field(position, field);
-  for (int64_t c = 0; c < field->n_children; c++) pass_tree(position, field->children[c]);
+static int64_t count_columns(const struct ArrowSchema *field) {
+  int64_t count = field->n_children == 0;
+  for (int64_t c = 0; c < field->n_children; c++) count += count_columns(field->children[c]);
+  return count;
 }
 
 static bool add_dimension(bl_type *type, int64_t size) {
@@ -126,9 +108,8 @@ static bool add_shape(bl_arena *arena, const struct ArrowSchema *field, int64_t 
   return good && size == 1;
 }
 
-static void set_step(walk *w, int depth, const struct ArrowSchema *field, int64_t child,
-                     bl_position *position) {
-  bl_path_step step = {BL_PATH_NUMBER, field->flags & ARROW_FLAG_NULLABLE, 0, child, *position};
+static void set_step(walk *w, int depth, const struct ArrowSchema *field, int64_t child) {
+  bl_path_step step = {BL_PATH_NUMBER, field->flags & ARROW_FLAG_NULLABLE, 0, child};
   if (is(field, "+s")) {
     step.kind = BL_PATH_STRUCT;
   } else if (is(field, "+l") || is(field, "+L")) {
@@ -139,17 +120,15 @@ static void set_step(walk *w, int depth, const struct ArrowSchema *field, int64_
     step.size = strtoll(field->format + 3, NULL, 10);
   }
   w->steps[depth] = step;
-  pass_field(position, field);
 }
 
 /* Follows fixed-size lists down to a number. False if the field is anything else. */
 static bool describe(walk *w, const struct ArrowSchema *field, int64_t child, int depth,
                      bl_branch *branch, bl_leaf *leaf) {
-  bl_position position = w->schema->end;
   leaf->elements = 1;
   for (;; field = field->children[0], child = 0) {
     if (depth == MAX_STEPS) return false;
-    set_step(w, depth, field, child, &position);
+    set_step(w, depth, field, child);
     const bl_path_step *step = &w->steps[depth++];
     branch->nullable |= step->nullable;
     if (step->kind != BL_PATH_ARRAY) break;
@@ -182,7 +161,8 @@ static void add_branch(walk *w, const struct ArrowSchema *field, int64_t child, 
     branch->unreadable = bl_arena_printf(w->arena, "%s", type.text);
     branch->type = (bl_type){0};
   }
-  pass_tree(&schema->end, field);
+  leaf->column = schema->n_columns;
+  schema->n_columns += count_columns(field);
 }
 
 static const char *join(bl_arena *arena, const char *prefix, const char *name) {
@@ -196,7 +176,7 @@ static void visit_members(walk *w, const struct ArrowSchema *field, scope s) {
 }
 
 static void visit_struct(walk *w, const struct ArrowSchema *field, int64_t child, scope s) {
-  set_step(w, s.depth, field, child, &w->schema->end);
+  set_step(w, s.depth, field, child);
   s.nullable |= w->steps[s.depth++].nullable;
   visit_members(w, field, s);
 }
@@ -209,7 +189,7 @@ static void visit(walk *w, const struct ArrowSchema *field, int64_t child, scope
     s.prefix = name;
     visit_struct(w, field, child, s);
   } else if (has_room && !s.jagged && (is(field, "+l") || is(field, "+L"))) {
-    set_step(w, s.depth, field, child, &w->schema->end);
+    set_step(w, s.depth, field, child);
     /* A null at or above the list takes rows away, and makes none missing. */
     scope rows = {.depth = s.depth + 1, .prefix = "", .jagged = true};
     if (is(field->children[0], "+s")) {

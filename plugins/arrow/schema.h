@@ -16,15 +16,6 @@ typedef enum bl_path_step_kind {
   BL_PATH_NUMBER
 } bl_path_step_kind;
 
-/* What comes before a field in a depth-first walk, which is the order of both formats' data. */
-typedef struct bl_position {
-  int64_t leaves; /* Parquet columns */
-  int64_t nodes;  /* IPC field nodes */
-  int64_t buffers;
-  int64_t views;  /* these have further buffers, whose number each IPC batch states */
-  int64_t unions; /* these have one more buffer in IPC version 4 */
-} bl_position;
-
 /* One field on the way to a branch's numbers. */
 typedef struct bl_path_step {
   bl_path_step_kind kind;
@@ -32,7 +23,6 @@ typedef struct bl_path_step {
   /* Of a list, the bytes in an offset. Of a fixed-size array, its length. */
   int64_t size;
   int64_t child; /* which of its parent's children this is */
-  bl_position position;
 } bl_path_step;
 
 /* The steps are: structs, at most one list, structs, arrays, and last the number. */
@@ -40,6 +30,7 @@ typedef struct bl_leaf {
   const bl_branch *branch;
   const bl_path_step *steps;
   int n_steps;
+  int64_t column;       /* in a Parquet file */
   int64_t elements;     /* numbers in a row */
   bl_dtype index_dtype; /* if the numbers are dictionary-encoded */
 } bl_leaf;
@@ -48,7 +39,7 @@ typedef struct bl_file_schema {
   bl_branch *branches;
   bl_leaf *leaves; /* one for each branch; an unreadable branch has no steps */
   size_t n_branches;
-  bl_position end;
+  int64_t n_columns; /* that a Parquet file has for these fields */
   const char *provenance;
 } bl_file_schema;
 

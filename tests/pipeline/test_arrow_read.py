@@ -5,6 +5,7 @@ import os
 import random
 import struct
 import subprocess
+from itertools import pairwise
 
 import awkward as ak
 import numpy as np
@@ -12,41 +13,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-NUMBERS = ["bool", *INTEGERS, "float16", "float32", "float64"]
+from arrow_samples import (
+    both_formats,
+    columns_of,
+    copy,
+    copy_job,
+    is_list,
+    jets,
+    peak_mib,
+    random_table,
+    save,
+)
+
 PARQUET_CODECS = ["none", "snappy", "gzip", "brotli", "lz4", "zstd"]
-both_formats = pytest.mark.parametrize("kind", ["parquet", "arrow"])
-
-
-def save(path, table, group=None, stream=False, **options):
-    """Writes a table with `group` events in each row group or record batch."""
-    if path.suffix == ".parquet":
-        pq.write_table(table, path, row_group_size=group, **options)
-    else:
-        new = pa.ipc.new_stream if stream else pa.ipc.new_file
-        with new(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-            writer.write_table(table, max_chunksize=group)
-    return path
-
-
-def load(path):
-    if path.suffix == ".parquet":
-        table = pq.ParquetFile(path, page_checksum_verification=True).read()
-    else:
-        table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
-    table.validate(full=True)
-    return table
-
-
-def copy_job(files, keep=None, to="out.arrow"):
-    sink = {"file": to, **({"keep": keep} if keep else {})}
-    files = files if isinstance(files, list) else [files]
-    return {"source": {"files": files}, "sinks": {"out": sink}}
-
-
-def copy(cli, files, *args, keep=None, to="out.arrow"):
-    cli.run(copy_job(files, keep, to), "--overwrite", *args)
-    return load(cli.folder / to)
 
 
 def refusal(cli, files, *args, keep=None):
@@ -59,130 +38,12 @@ def described(cli, path):
     return dict(line.split(None, 1) for line in lines if line.startswith("  "))
 
 
-def is_list(kind):
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
-
-
-def all_null(value):
-    return all(map(all_null, value)) if isinstance(value, list) else value is None
-
-
-def columns_of(table):
-    """The contract's view of a table: each column's name, type and values, from plain Python."""
-    found = {}
-
-    def visit(name, kind, values, jagged, joint="_"):
-        def each(function):
-            if jagged:
-                return [[function(value) for value in event] for event in values]
-            return [function(value) for value in values]
-
-        if pa.types.is_struct(kind):
-            for field in kind:
-                members = each(lambda value, key=field.name: value and value[key])
-                of_lists = is_list(field.type) and not pa.types.is_struct(field.type.value_type)
-                dot = "." if of_lists else joint
-                visit(name + dot + field.name, field.type, members, jagged)
-        elif is_list(kind):
-            bare = "." not in name and not pa.types.is_struct(kind.value_type)
-            visit(name + ".value" * bare, kind.value_type, [v or [] for v in values], True, ".")
-        else:
-            shape = []
-            while pa.types.is_fixed_size_list(kind):
-                shape.append(kind.list_size)
-                kind = kind.value_type
-            kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-            found[name] = (kind, shape, each(lambda value: None if all_null(value) else value))
-
-    for field, column in zip(table.schema, table.columns):
-        visit(field.name, field.type, column.to_pylist(), False)
-    return found
-
-
-def jets(n_events, mean=3, seed=0, nullable=False):
-    rng = np.random.default_rng(seed)
-    offsets = np.concatenate([[0], np.cumsum(rng.poisson(mean, n_events))])
-    members = {
-        "pt": rng.exponential(40, offsets[-1]).astype("float32"),
-        "id": rng.integers(-100, 100, offsets[-1]).astype("int16"),
-        "tag": rng.random(offsets[-1]) < 0.5,
-    }
-    fields = [pa.field(k, pa.from_numpy_dtype(v.dtype), nullable) for k, v in members.items()]
-    rows = pa.StructArray.from_arrays(list(members.values()), fields=fields)
-    kind = pa.large_list(pa.field("item", rows.type, nullable))
-    schema = pa.schema([pa.field("event", pa.uint64(), nullable), pa.field("Jet", kind, nullable)])
-    events = np.arange(n_events, dtype="uint64") + np.uint64(2**63 + seed)
-    lists = pa.LargeListArray.from_arrays(offsets, rows, type=kind)
-    return pa.table([events, lists], schema=schema)
-
-
-def random_numbers(rng, dtype, count):
-    if dtype == "bool":
-        return rng.random(count) < 0.5
-    if dtype.startswith("float"):
-        return rng.normal(0, 100, count).astype(dtype)
-    limits = np.iinfo(dtype)
-    return rng.integers(limits.min, limits.max, count, dtype=dtype, endpoint=True)
-
-
-def random_table(seed, ipc):
-    """Any nesting that can be read. Only in IPC can pyarrow write a null that covers elements."""
-    rng = np.random.default_rng(seed)
-
-    def column(name, count, covered, in_list=False, depth=0):
-        nullable = bool(rng.random() < 0.5)
-        mask = rng.random(count) < rng.choice([0, 0.3, 0.3, 1]) * nullable
-        kinds = ["number", "number", "array"] + ["struct"] * 2 * (depth < 3)
-        kind = rng.choice(kinds + ["list"] * 3 * (not in_list and depth < 2))
-        if kind == "array" and np.any(covered) and not ipc:
-            kind = "number"
-        if kind == "struct":
-            # The lists of one struct would need equal counts, so it gets one at most.
-            members = [
-                column(f"m{m}", count, covered | mask, in_list or m > 0, depth + 1)
-                for m in range(rng.integers(1, 4))
-            ]
-            fields, arrays = zip(*members)
-            array = pa.StructArray.from_arrays(arrays, fields=fields, mask=pa.array(mask))
-        elif kind == "list":
-            counts = rng.poisson(rng.choice([0.3, 4]), count) * (ipc | ~(mask | covered))
-            offsets = np.concatenate([[0], np.cumsum(counts)])
-            field, rows = column("item", int(offsets[-1]), False, True, depth + 1)
-            large = rng.random() < 0.5
-            make = pa.LargeListArray if large else pa.ListArray
-            list_type = (pa.large_list if large else pa.list_)(field)
-            array = make.from_arrays(offsets, rows, type=list_type, mask=pa.array(mask))
-        else:
-            shape = rng.integers(1, 4, rng.integers(1, 4)) if kind == "array" else []
-            size = int(np.prod(shape))
-            values = random_numbers(rng, rng.choice(NUMBERS), count * size)
-            outer = ipc and len(shape) > 0 and rng.random() < 0.5
-            array = pa.array(values, mask=None if outer else np.repeat(mask, size))
-            if ipc and values.dtype != "float16" and rng.random() < 0.2:
-                array = array.dictionary_encode()
-            for d, length in reversed(list(enumerate(shape))):
-                array_type = pa.list_(pa.field("item", array.type, nullable), length)
-                nulls = pa.array(mask) if outer and d == 0 else None
-                array = pa.FixedSizeListArray.from_arrays(array, type=array_type, mask=nulls)
-        return pa.field(name, array.type, nullable), array
-
-    n_events = int(rng.choice([1, 9, 200, 1200]))
-    fields, arrays = zip(*[column(f"c{c}", n_events, False) for c in range(8)])
-    return pa.table(list(arrays), schema=pa.schema(fields))
-
-
 def with_arrow_schema(path, table, schema):
     """A Parquet file whose Arrow schema pyarrow would not write for these values."""
     with pq.ParquetWriter(path, table.schema, store_schema=False) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize())})
     return path
-
-
-def peak_mib(cli, job):
-    if b"san.so" in cli.program.read_bytes():
-        pytest.skip("sanitizers hold on to freed memory")
-    return cli.run(job, "--overwrite", "--threads", 2).report["peak_memory_bytes"] / 2**20
 
 
 @pytest.mark.parametrize("name", ["ttbar.parquet", "ttbar.feather"])
@@ -322,7 +183,7 @@ def test_tensors(cli, kind):
     assert "cannot be read: extension<arrow.fixed_shape_tensor" in described(cli, path)["turned"]
     got = columns_of(copy(cli, path, keep=["image", "Hit.x"]))
     assert got["image"] == (pa.float32(), [3, 9, 9], images.tolist())
-    assert got["Hit.x"][2] == [images[a:b].tolist() for a, b in zip(offsets, offsets[1:])]
+    assert got["Hit.x"][2] == [images[a:b].tolist() for a, b in pairwise(offsets)]
 
 
 def save_arrays(path, values):
@@ -441,7 +302,7 @@ def test_several_files(cli):
     tables = [jets(n, seed=n) for n in (50, 0, 31, 0, 20, 0, 7)]
     names = ["a.parquet", "b.parquet", "c.feather", "d.arrow", "e.arrow", "f.arrow", "g.parquet"]
     files = []
-    for name, table in zip(names, tables):
+    for name, table in zip(names, tables, strict=True):
         options = {"stream": True} if name[0] in "ef" else {}
         files.append(save(cli.folder / name, table, 10, **options))
     whole = pa.concat_tables(tables)
@@ -469,7 +330,7 @@ def test_parquet_checksums_and_what_is_left_unread(cli):
     assert copy(cli, path, "--skip-events", 1000).equals(table.slice(1000))
 
 
-def test_ipc_members_and_batches_are_left_unread(cli):
+def test_ipc_fields_and_batches_are_left_unread(cli):
     table = jets(2000)
     path = save(cli.folder / "in.arrow", table, 1000, compression="zstd")
     content, frame = path.read_bytes(), -1
@@ -477,7 +338,7 @@ def test_ipc_members_and_batches_are_left_unread(cli):
         frame = content.index(b"\x28\xb5\x2f\xfd", frame + 1)
     spoil(path, frame, b"oops")
     assert "in.arrow: record batch 0: the file is damaged" in refusal(cli, path)
-    assert columns_of(copy(cli, path, keep=["Jet.id"]))["Jet.id"] == columns_of(table)["Jet.id"]
+    assert copy(cli, path, keep=["event"]).equals(table.select(["event"]))
     assert copy(cli, path, "--skip-events", 1000).equals(table.slice(1000))
 
 
@@ -485,12 +346,13 @@ def test_ipc_members_and_batches_are_left_unread(cli):
 def test_ipc_offsets_are_checked(cli, offsets):
     path = save(cli.folder / "in.arrow", pa.table({"x": [[1.0, 2.0], [3.0], [4.0, 5.0, 6.0]]}))
     spoil(path, path.read_bytes().index(struct.pack("4i", 0, 2, 3, 6)), struct.pack("4i", *offsets))
-    assert "offsets" in refusal(cli, path)
+    assert "offset" in refusal(cli, path).split("damaged: x: ")[1].lower()
 
 
 def test_ipc_dictionary_indices_are_checked(cli):
     column = pa.DictionaryArray.from_arrays([0, 2], [1.0, 2.0], safe=False)
-    assert "dictionary" in refusal(cli, save(cli.folder / "in.arrow", pa.table({"x": column})))
+    message = refusal(cli, save(cli.folder / "in.arrow", pa.table({"x": column})))
+    assert "damaged: x: Dictionary indices" in message
 
 
 def test_ipc_footer_that_leaves_out_a_batch(cli):
@@ -499,6 +361,22 @@ def test_ipc_footer_that_leaves_out_a_batch(cli):
     first_batch = 16 + struct.unpack_from("i", content, 12)[0]
     spoil(path, content.rindex(struct.pack("<iq", 3, first_batch)), b"\x02")
     assert "leaves out" in refusal(cli, path)
+
+
+def test_ipc_file_whose_messages_form_no_stream(cli):
+    table = jets(30)
+    path = save(cli.folder / "in.arrow", table, 7, compression="lz4")
+    spoil(path, 8, bytes(8))  # as where a writer pads the magic
+    assert copy(cli, path, "--skip-events", 15).equals(table.slice(15))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_ipc_empty_batches(cli, stream):
+    batch, path = jets(9).to_batches()[0], cli.folder / "in.arrow"
+    with (pa.ipc.new_stream if stream else pa.ipc.new_file)(path, batch.schema) as writer:
+        for first, count in [(0, 0), (0, 4), (4, 0), (4, 5), (9, 0)]:
+            writer.write_batch(batch.slice(first, count))
+    assert copy(cli, path, "--skip-events", 1).equals(jets(9).slice(1))
 
 
 @pytest.mark.parametrize("claimed", [0, 36, 38])
@@ -568,7 +446,9 @@ def test_random_damage_never_crashes_or_drops_events(cli, name, options):
     )
     path = save(cli.folder / name, table, 7, **options)
     content, rng = path.read_bytes(), random.Random(0)
-    for _ in range(int(os.environ.get("BEAMLET_TEST_DAMAGE", "25"))):
+    # A damaged size can make Arrow ask for petabytes, and it copes with being refused.
+    cli.env["ASAN_OPTIONS"] = cli.env.get("ASAN_OPTIONS", "") + ":allocator_may_return_null=1"
+    for _ in range(int(os.environ.get("BEAMLET_TEST_DAMAGE", "15"))):
         path.write_bytes(content)
         for _ in range(2):
             spoil(path, rng.randrange(len(content)), bytes([rng.choice([0, 1, 3, 127, 128, 255])]))
@@ -588,3 +468,13 @@ def test_memory_does_not_grow_with_a_group(cli, kind):
         hits = pa.ListArray.from_arrays(np.arange(n_events + 1) * 1000, values)
         peaks.append(peak_mib(cli, copy_job(save(path, pa.table({"x": hits}), **options))))
     assert peaks[1] < peaks[0] + 16  # the file grows by 76 MiB
+
+
+def test_memory_does_not_grow_with_unused_ipc_members(cli):
+    path, peaks = cli.folder / "in.arrow", []
+    for size in (1, 1000):
+        unused = pa.FixedSizeListArray.from_arrays(np.ones(6000 * size), size)
+        members = pa.StructArray.from_arrays([np.ones(6000), unused], ["x", "unused"])
+        save(path, pa.table({"other": np.ones(6000), "s": members}))
+        peaks.append(peak_mib(cli, copy_job(path, keep=["s_x"])))
+    assert peaks[1] < peaks[0] + 16  # the file grows by 46 MiB

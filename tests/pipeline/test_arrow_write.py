@@ -1,17 +1,18 @@
 """Writing Parquet and Arrow IPC files, read back with pyarrow, awkward and Beamlet itself."""
 
 import json
-import os
 import resource
 import signal
 import time
+from pathlib import Path
 
 import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from test_arrow_read import (
+
+from arrow_samples import (
     NUMBERS,
     both_formats,
     columns_of,
@@ -189,6 +190,24 @@ def test_long_columns_with_missing_values(cli):
     assert copy(cli, cli.folder / "out.parquet").equals(table)
 
 
+def test_columns_that_share_some_levels_over_several_pages(cli):
+    rng = np.random.default_rng(0)
+    offsets = np.concatenate([[0], np.cumsum(rng.poisson(2, 150_000))])
+    rows = offsets[-1]
+    gaps = rng.random(rows) < 0.2
+    members = {
+        "full": pa.array(random_numbers(rng, "float64", rows)),
+        "gaps": pa.array(random_numbers(rng, "int8", rows), mask=gaps),
+        "pair": pa.FixedSizeListArray.from_arrays(random_numbers(rng, "bool", 2 * rows), 2),
+        "same": pa.array(random_numbers(rng, "float16", rows), mask=gaps),
+        "as_many": pa.array(random_numbers(rng, "int32", rows), mask=gaps[::-1]),
+    }
+    hits = pa.StructArray.from_arrays(list(members.values()), list(members))
+    table = pa.table({"Hit": pa.LargeListArray.from_arrays(offsets, hits)})
+    got = copy(cli, save(cli.folder / "in.arrow", table), "--threads", 3, to="out.parquet")
+    assert got.cast(table.schema).equals(table)
+
+
 @both_formats
 def test_a_column_and_a_collection_of_one_name(cli, kind):
     path = save(cli.folder / "in.arrow", pa.table({"Jet": [1], "Jet_pt": [[1.0]]}))
@@ -227,8 +246,10 @@ def test_arrow_starts_no_threads(cli):
     ]
     job = copy_job(files)
     job["sinks"]["other"] = {"file": "out.parquet"}
+    # Arrow's jemalloc starts an idle one as it is loaded, which only the user can forbid.
+    cli.env["JE_ARROW_MALLOC_CONF"] = "background_thread:false"
     process, counts = cli.start(job, "--threads", 1), set()
     while process.poll() is None:
-        counts.add(len(os.listdir(f"/proc/{process.pid}/task")))
+        counts.add(len(list(Path(f"/proc/{process.pid}/task").iterdir())))
         time.sleep(0.002)
     assert process.returncode == 0 and counts == {1}

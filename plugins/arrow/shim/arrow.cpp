@@ -1,5 +1,6 @@
 #include "arrow.h"
 
+#include <arrow/array.h>
 #include <arrow/buffer.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/buffered.h>
@@ -9,13 +10,14 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/util/compression.h>
-#include <arrow/util/crc32.h>
 
 #include <cstdio>
 
 #include "guard.hpp"
 
 using arrow::Status;
+
+constexpr const char *CUT_OR_DAMAGED = "the file is truncated or damaged";
 
 bl_label bl_arrow_type_label(const ArrowSchema *field) {
   bl_label label = {"unknown"};
@@ -27,33 +29,6 @@ bl_label bl_arrow_type_label(const ArrowSchema *field) {
     return Status::OK();
   });
   return label;
-}
-
-bl_status bl_arrow_ipc_schema(const uint8_t *bytes, size_t size, bool is_footer,
-                              ArrowSchema *schema, bl_error *error) {
-  return bl::guard(BL_ERR_INPUT, "the file is damaged: its schema", error, [&] {
-    arrow::io::BufferReader input(arrow::Buffer::Wrap(bytes, size));
-    if (is_footer) {
-      auto options = arrow::ipc::IpcReadOptions::Defaults();
-      options.use_threads = false;
-      ARROW_ASSIGN_OR_RAISE(auto file, arrow::ipc::RecordBatchFileReader::Open(&input, options));
-      return arrow::ExportSchema(*file->schema(), schema);
-    }
-    arrow::ipc::DictionaryMemo dictionaries;
-    ARROW_ASSIGN_OR_RAISE(auto found, arrow::ipc::ReadSchema(&input, &dictionaries));
-    return arrow::ExportSchema(*found, schema);
-  });
-}
-
-bl_status bl_arrow_decompress(bool zstd, const uint8_t *from, size_t from_size, uint8_t *to,
-                              size_t *to_size, bl_error *error) {
-  return bl::guard(BL_ERR_INPUT, "the file is damaged", error, [&] {
-    auto kind = zstd ? arrow::Compression::ZSTD : arrow::Compression::LZ4_FRAME;
-    ARROW_ASSIGN_OR_RAISE(auto codec, arrow::util::Codec::Create(kind));
-    ARROW_ASSIGN_OR_RAISE(*to_size,
-                          codec->Decompress(int64_t(from_size), from, int64_t(*to_size), to));
-    return Status::OK();
-  });
 }
 
 bl_status bl_arrow_compress(const uint8_t *from, const size_t *part_sizes, size_t n_parts,
@@ -78,8 +53,107 @@ bl_status bl_arrow_compress(const uint8_t *from, const size_t *part_sizes, size_
   });
 }
 
-uint32_t bl_arrow_crc32(const uint8_t *bytes, size_t size) {
-  return arrow::internal::crc32(0, bytes, size);
+struct bl_ipc_input {
+  std::shared_ptr<arrow::Buffer> bytes;
+  bool is_stream;
+  arrow::io::BufferReader scanned{bytes};
+  arrow::ProxyMemoryPool counted{bl::pool()};
+  arrow::CappedMemoryPool no_memory{&counted, 0};
+
+  std::vector<int> fields{};
+  int next = 0;
+  std::shared_ptr<arrow::RecordBatchReader> stream{};
+  // With `included_fields`, Arrow's file reader copies them. Without, it copies nothing, but
+  // decompresses every field. So `whole` is tried first, and has no memory to decompress into.
+  std::shared_ptr<arrow::ipc::RecordBatchFileReader> whole{}, picked{};
+
+  Status open() {
+    next = 0;
+    auto source = std::make_shared<arrow::io::BufferReader>(bytes);
+    auto options = arrow::ipc::IpcReadOptions::Defaults();
+    options.use_threads = false;
+    options.ensure_alignment = arrow::ipc::Alignment::kDataTypeSpecificAlignment;
+    options.memory_pool = bl::pool();
+    options.included_fields = fields;
+    if (is_stream) return arrow::ipc::RecordBatchStreamReader::Open(source, options).Value(&stream);
+    ARROW_ASSIGN_OR_RAISE(picked, arrow::ipc::RecordBatchFileReader::Open(source, options));
+    options.memory_pool = &no_memory;
+    options.included_fields.clear();
+    return arrow::ipc::RecordBatchFileReader::Open(source, options).Value(&whole);
+  }
+
+  arrow::Result<std::shared_ptr<arrow::RecordBatch>> read(int index) {
+    if (is_stream) return stream->Next();
+    if (whole) {
+      auto batch = whole->ReadRecordBatch(index);
+      if (batch.ok()) return (*batch)->SelectColumns(fields);
+      whole.reset();
+    }
+    return picked->ReadRecordBatch(index);
+  }
+};
+
+bl_status bl_ipc_input_new(const uint8_t *bytes, int64_t size, bool is_stream, bl_ipc_input **input,
+                           ArrowSchema *schema, size_t *n_listed, bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, CUT_OR_DAMAGED, error, [&] {
+    bl_ipc_input *self = *input = new bl_ipc_input{arrow::Buffer::Wrap(bytes, size), is_stream};
+    ARROW_RETURN_NOT_OK(self->open());
+    ARROW_RETURN_NOT_OK(self->scanned.Seek(is_stream ? 0 : 8)); // past a file's magic
+    *n_listed = is_stream ? 0 : self->picked->num_record_batches();
+    return arrow::ExportSchema(is_stream ? *self->stream->schema() : *self->picked->schema(),
+                               schema);
+  });
+}
+
+bl_status bl_ipc_input_scan(bl_ipc_input *input, int64_t *n_events, bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, CUT_OR_DAMAGED, error, [&] {
+    std::unique_ptr<arrow::ipc::Message> message;
+    do {
+      if (*input->scanned.Tell() == input->bytes->size()) return Status::Invalid("no end marker");
+      ARROW_ASSIGN_OR_RAISE(message, arrow::ipc::ReadMessage(&input->scanned, bl::pool()));
+    } while (message && message->type() != arrow::ipc::MessageType::RECORD_BATCH);
+    if (!message) {
+      *n_events = -1;
+      bool is_last = *input->scanned.Tell() == input->bytes->size();
+      return is_last ? Status::OK() : Status::Invalid("data follows the end marker");
+    }
+    // Given a schema without fields, Arrow decodes nothing.
+    arrow::ipc::DictionaryMemo none;
+    auto options = arrow::ipc::IpcReadOptions::Defaults();
+    options.use_threads = false;
+    ARROW_ASSIGN_OR_RAISE(
+        auto batch,
+        arrow::ipc::ReadRecordBatch(*message, arrow::schema(arrow::FieldVector()), &none, options));
+    *n_events = batch->num_rows();
+    return *n_events < 0 ? Status::Invalid("a record batch has a negative length") : Status::OK();
+  });
+}
+
+bl_status bl_ipc_input_pick(bl_ipc_input *input, const int *fields, size_t n_fields,
+                            bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, bl::DAMAGED, error, [&] {
+    input->fields.assign(fields, fields + n_fields);
+    return input->open();
+  });
+}
+
+bl_status bl_ipc_input_read(bl_ipc_input *input, ArrowArray *batch, bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, bl::DAMAGED, error, [&] {
+    const int index = input->next++;
+    if (!batch) return input->is_stream ? input->read(index).status() : Status::OK();
+    ARROW_ASSIGN_OR_RAISE(auto found, input->read(index));
+    if (!found) return Status::Invalid("the stream ends early");
+    for (int c = 0; c < found->num_columns(); c++) {
+      Status status = found->column(c)->ValidateFull();
+      if (!status.ok()) return Status::Invalid(found->column_name(c), ": ", status.message());
+    }
+    ARROW_RETURN_NOT_OK(found->Validate()); // the columns' lengths
+    return arrow::ExportRecordBatch(*found, batch);
+  });
+}
+
+void bl_ipc_input_free(bl_ipc_input *input) {
+  delete input;
 }
 
 struct bl_ipc_output {

@@ -13,21 +13,31 @@ extern "C" {
 /* Arrow's name for a field's type, such as "list<item: string>". */
 bl_label bl_arrow_type_label(const struct ArrowSchema *field);
 
-/* Reads the schema from an IPC file's magic and footer, or else from a stream's first message. */
-BL_MUST_USE bl_status bl_arrow_ipc_schema(const uint8_t *bytes, size_t size, bool is_footer,
-                                          struct ArrowSchema *schema, bl_error *error);
-
-/* Undoes zstd or else LZ4, and gives the size of the result in `*to_size`, which holds the room. */
-BL_MUST_USE bl_status bl_arrow_decompress(bool zstd, const uint8_t *from, size_t from_size,
-                                          uint8_t *to, size_t *to_size, bl_error *error);
-
-/* Makes one zstd frame of consecutive parts, with no block across two of them. `*to_size` is as
- * above. */
+/* Makes one zstd frame of consecutive parts, with no block across two of them. `*to_size` holds
+ * the room, and gives the size of the result. */
 BL_MUST_USE bl_status bl_arrow_compress(const uint8_t *from, const size_t *part_sizes,
                                         size_t n_parts, uint8_t *to, size_t *to_size,
                                         bl_error *error);
 
-uint32_t bl_arrow_crc32(const uint8_t *bytes, size_t size);
+/* An IPC file or stream being read from memory, which outlives it and its record batches. */
+typedef struct bl_ipc_input bl_ipc_input;
+
+/* `*n_listed` is the number of record batches in a file's footer, and 0 for a stream. The caller
+ * releases `schema`, and frees `*input` even after a failure. */
+BL_MUST_USE bl_status bl_ipc_input_new(const uint8_t *bytes, int64_t size, bool is_stream,
+                                       bl_ipc_input **input, struct ArrowSchema *schema,
+                                       size_t *n_listed, bl_error *error);
+/* Passes over the next record batch in the bytes, and reads only its length. That is -1 where an
+ * end marker is the last thing in them. Any other end is a failure. */
+BL_MUST_USE bl_status bl_ipc_input_scan(bl_ipc_input *input, int64_t *n_events, bl_error *error);
+/* Sets the top-level fields to read, in rising order, and goes back to the first record batch. */
+BL_MUST_USE bl_status bl_ipc_input_pick(bl_ipc_input *input, const int *fields, size_t n_fields,
+                                        bl_error *error);
+/* Gives the next record batch, fully validated, as a struct of the picked fields. The caller
+ * releases it. With NULL for `batch`, passes over it, which only a stream needs to decode. */
+BL_MUST_USE bl_status bl_ipc_input_read(bl_ipc_input *input, struct ArrowArray *batch,
+                                        bl_error *error);
+void bl_ipc_input_free(bl_ipc_input *input);
 
 /* An IPC file being written. These calls only borrow a schema or an array. */
 typedef struct bl_ipc_output bl_ipc_output;

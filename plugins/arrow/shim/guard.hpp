@@ -12,6 +12,8 @@
 
 namespace bl {
 
+constexpr const char *DAMAGED = "the file is damaged";
+
 // Runs `body`, which returns an arrow::Status or throws.
 template <typename Body>
 bl_status guard(bl_status failure, const char *context, bl_error *error, Body body) noexcept {

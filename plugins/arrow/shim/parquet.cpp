@@ -3,12 +3,13 @@
 #include <arrow/buffer.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
-#include <arrow/io/memory.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/util/base64.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/schema.h>
+#include <parquet/column_page.h>
 #include <parquet/column_reader.h>
+#include <parquet/column_writer.h>
 #include <parquet/encoding.h>
 #include <parquet/file_reader.h>
 #include <parquet/file_writer.h>
@@ -16,6 +17,7 @@
 #include "guard.hpp"
 
 using arrow::Status;
+using bl::DAMAGED;
 
 struct bl_parquet_file {
   std::unique_ptr<parquet::ParquetFileReader> reader;
@@ -26,8 +28,6 @@ struct bl_parquet_chunk {
 };
 
 namespace {
-
-const char *const DAMAGED = "the file is damaged";
 
 bl_dtype stored_dtype(const parquet::ColumnDescriptor &column) {
   switch (column.physical_type()) {
@@ -42,23 +42,16 @@ bl_dtype stored_dtype(const parquet::ColumnDescriptor &column) {
   }
 }
 
-Status append(const arrow::Buffer &bytes, bl_scratch *to, size_t *end) {
-  bl_error error;
-  const auto size = size_t(bytes.size());
-  if (bl_scratch_reserve(to, *end + size, BL_ERR_OUTPUT, &error) != BL_OK) {
-    return Status::OutOfMemory(error.message);
-  }
-  std::memcpy(to->bytes + *end, bytes.data(), size);
-  *end += size;
-  return Status::OK();
+parquet::Encoding::type encoding_of(bl_dtype stored) {
+  if (stored == BL_BOOL) return parquet::Encoding::PLAIN;
+  return stored >= BL_F16 ? parquet::Encoding::BYTE_STREAM_SPLIT
+                          : parquet::Encoding::DELTA_BINARY_PACKED;
 }
 
-template <typename Type>
-std::shared_ptr<arrow::Buffer> delta(const void *values, int count) {
-  auto encoder = parquet::MakeTypedEncoder<Type>(parquet::Encoding::DELTA_BINARY_PACKED, false,
-                                                 nullptr, bl::pool());
-  encoder->Put(static_cast<const typename Type::c_type *>(values), count);
-  return encoder->FlushValues();
+Status reserve(bl_scratch *to, size_t size) {
+  bl_error error;
+  if (bl_scratch_reserve(to, size, BL_ERR_OUTPUT, &error) == BL_OK) return Status::OK();
+  return Status::OutOfMemory(error.message);
 }
 
 } // namespace
@@ -132,47 +125,110 @@ void bl_parquet_chunk_free(bl_parquet_chunk *chunk) {
   delete chunk;
 }
 
-bl_status bl_parquet_delta(bool wide, const void *values, int count, bl_scratch *to, size_t *end,
-                           bl_error *error) {
+bl_status bl_parquet_encode_levels(const int16_t *levels, int count, int max, bl_scratch *to,
+                                   size_t *size, bl_error *error) {
   return bl::guard(BL_ERR_OUTPUT, "cannot encode", error, [&] {
-    auto encode = wide ? delta<parquet::Int64Type> : delta<parquet::Int32Type>;
-    return append(*encode(values, count), to, end);
+    const int room =
+        parquet::LevelEncoder::MaxBufferSize(parquet::Encoding::RLE, int16_t(max), count);
+    ARROW_RETURN_NOT_OK(reserve(to, sizeof(int32_t) + room));
+    parquet::LevelEncoder encoder;
+    encoder.Init(parquet::Encoding::RLE, int16_t(max), count, to->bytes + sizeof(int32_t), room);
+    if (encoder.Encode(count, levels) != count) return Status::CapacityError("no room");
+    const int32_t length = encoder.len();
+    std::memcpy(to->bytes, &length, sizeof length);
+    *size = sizeof length + length;
+    return Status::OK();
   });
 }
 
-bl_status bl_parquet_footer_write(const ArrowSchema *schema, const bl_parquet_entry *entries,
-                                  size_t n_groups, bl_scratch *to, size_t *size, bl_error *error) {
-  return bl::guard(BL_ERR_OUTPUT, "cannot make the footer", error, [&] {
+bl_status bl_parquet_encode_values(bl_dtype stored, const void *values, int count, bl_scratch *to,
+                                   size_t *end, bl_error *error) {
+  auto encode = [&]<typename Type>(Type) {
+    auto node = parquet::schema::PrimitiveNode::Make("", parquet::Repetition::REQUIRED,
+                                                     Type::type_num, parquet::ConvertedType::NONE,
+                                                     int(bl_dtype_size(stored)));
+    const parquet::ColumnDescriptor column(node, 0, 0);
+    auto encoder = parquet::MakeTypedEncoder<Type>(encoding_of(stored), false, &column, bl::pool());
+    encoder->Put(static_cast<const typename Type::c_type *>(values), count);
+    auto bytes = encoder->FlushValues();
+    ARROW_RETURN_NOT_OK(reserve(to, *end + bytes->size()));
+    std::copy_n(bytes->data(), bytes->size(), to->bytes + *end);
+    *end += bytes->size();
+    return Status::OK();
+  };
+  return bl::guard(BL_ERR_OUTPUT, "cannot encode", error, [&] {
+    switch (stored) {
+    case BL_BOOL: return encode(parquet::BooleanType());
+    case BL_I32: return encode(parquet::Int32Type());
+    case BL_I64: return encode(parquet::Int64Type());
+    case BL_F16: return encode(parquet::FLBAType());
+    case BL_F32: return encode(parquet::FloatType());
+    case BL_F64: return encode(parquet::DoubleType());
+    default: return Status::TypeError("not a stored type");
+    }
+  });
+}
+
+struct bl_parquet_output {
+  std::shared_ptr<parquet::SchemaDescriptor> columns;
+  std::shared_ptr<arrow::KeyValueMetadata> pairs;
+  std::unique_ptr<parquet::FileMetaDataBuilder> footer;
+  std::shared_ptr<arrow::io::OutputStream> stream;
+};
+
+bl_status bl_parquet_output_new(const char *path, const ArrowSchema *schema,
+                                bl_parquet_output **output, bl_error *error) {
+  return bl::guard(BL_ERR_OUTPUT, "cannot create", error, [&] {
+    bl_parquet_output *self = *output = new bl_parquet_output;
     ArrowSchema lent = bl::lend(schema);
     ARROW_ASSIGN_OR_RAISE(auto fields, arrow::ImportSchema(&lent));
     auto properties =
         parquet::WriterProperties::Builder().compression(arrow::Compression::ZSTD)->build();
-    std::shared_ptr<parquet::SchemaDescriptor> columns;
-    ARROW_RETURN_NOT_OK(parquet::arrow::ToParquetSchema(fields.get(), *properties, &columns));
-
-    auto footer = parquet::FileMetaDataBuilder::Make(columns.get(), properties);
-    for (size_t g = 0; g < n_groups; g++) {
-      parquet::RowGroupMetaDataBuilder *group = footer->AppendRowGroup();
-      group->set_num_rows(entries->n_events);
-      int64_t plain_size = 0;
-      for (int c = 0; c < columns->num_columns(); c++, entries++) {
-        group->NextColumnChunk()->Finish(
-            entries->n_levels, 0, -1, entries->offset, entries->size, entries->plain_size, false,
-            false, {}, {{parquet::Encoding::type(entries->encoding), entries->n_pages}});
-        plain_size += entries->plain_size;
-      }
-      group->Finish(plain_size);
-    }
+    ARROW_RETURN_NOT_OK(parquet::arrow::ToParquetSchema(fields.get(), *properties, &self->columns));
+    self->footer = parquet::FileMetaDataBuilder::Make(self->columns.get(), properties);
 
     // Readers learn from the Arrow schema which lists are large, and which of a fixed size.
-    auto pairs = fields->metadata() ? fields->metadata()->Copy()
-                                    : std::make_shared<arrow::KeyValueMetadata>();
+    self->pairs = fields->metadata() ? fields->metadata()->Copy()
+                                     : std::make_shared<arrow::KeyValueMetadata>();
     ARROW_ASSIGN_OR_RAISE(auto serialised, arrow::ipc::SerializeSchema(*fields, bl::pool()));
-    pairs->Append("ARROW:schema", arrow::util::base64_encode(std::string_view(*serialised)));
-    ARROW_ASSIGN_OR_RAISE(auto stream, arrow::io::BufferOutputStream::Create(4096, bl::pool()));
-    parquet::WriteFileMetaData(*footer->Finish(pairs), stream.get());
-    ARROW_ASSIGN_OR_RAISE(auto bytes, stream->Finish());
-    *size = 0;
-    return append(*bytes, to, size);
+    self->pairs->Append("ARROW:schema", arrow::util::base64_encode(std::string_view(*serialised)));
+    ARROW_ASSIGN_OR_RAISE(self->stream, arrow::io::FileOutputStream::Open(path));
+    return self->stream->Write(parquet::kParquetMagic, sizeof parquet::kParquetMagic);
   });
+}
+
+bl_status bl_parquet_output_write(bl_parquet_output *output, int64_t n_events,
+                                  const bl_parquet_body *bodies, const size_t *firsts,
+                                  bl_error *error) {
+  return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
+    parquet::RowGroupMetaDataBuilder *group = output->footer->AppendRowGroup();
+    group->set_num_rows(n_events);
+    int64_t plain_size = 0;
+    for (int c = 0; c < output->columns->num_columns(); c++) {
+      auto encoding = encoding_of(stored_dtype(*output->columns->Column(c)));
+      auto chunk = parquet::PageWriter::Open(
+          output->stream, arrow::Compression::ZSTD, group->NextColumnChunk(), -1, -1, bl::pool(),
+          false, nullptr, nullptr, /*page_write_checksum_enabled=*/true);
+      for (const bl_parquet_body *body = bodies + firsts[c]; body < bodies + firsts[c + 1];
+           body++) {
+        plain_size += chunk->WriteDataPage(parquet::DataPageV1(
+            arrow::Buffer::Wrap(body->memory.bytes, body->size), body->n_levels, encoding,
+            parquet::Encoding::RLE, parquet::Encoding::RLE, int64_t(body->plain_size)));
+      }
+      chunk->Close(false, false);
+    }
+    group->Finish(plain_size);
+    return Status::OK();
+  });
+}
+
+bl_status bl_parquet_output_finish(bl_parquet_output *output, bl_error *error) {
+  return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
+    parquet::WriteFileMetaData(*output->footer->Finish(output->pairs), output->stream.get());
+    return output->stream->Close();
+  });
+}
+
+void bl_parquet_output_free(bl_parquet_output *output) {
+  delete output;
 }

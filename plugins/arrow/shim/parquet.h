@@ -11,6 +11,12 @@
 extern "C" {
 #endif
 
+/* The type in which Parquet keeps numbers of `dtype`. */
+static inline bl_dtype bl_parquet_stored(bl_dtype dtype) {
+  if (dtype == BL_BOOL || dtype >= BL_F16) return dtype;
+  return bl_dtype_size(dtype) == 8 ? BL_I64 : BL_I32;
+}
+
 typedef struct bl_parquet_file bl_parquet_file;
 
 typedef struct bl_parquet_footer {
@@ -49,34 +55,33 @@ BL_MUST_USE bl_status bl_parquet_chunk_read(bl_parquet_chunk *chunk, int64_t *n_
                                             int64_t *n_values, void *values, bl_error *error);
 void bl_parquet_chunk_free(bl_parquet_chunk *chunk);
 
-/* The values are those of the format. */
-typedef enum bl_parquet_encoding {
-  BL_PARQUET_PLAIN = 0,
-  BL_PARQUET_RLE = 3,
-  BL_PARQUET_DELTA = 5,
-  BL_PARQUET_SPLIT = 9
-} bl_parquet_encoding;
+/* Encodes levels, none above `max`, as a data page holds them. */
+BL_MUST_USE bl_status bl_parquet_encode_levels(const int16_t *levels, int count, int max,
+                                               bl_scratch *to, size_t *size, bl_error *error);
+/* Encodes values of a stored type into `to`, from `*end` on, and moves `*end` past them. Floats are
+ * split into a plane for each of their bytes. BL_F16 values go in as pointers. */
+BL_MUST_USE bl_status bl_parquet_encode_values(bl_dtype stored, const void *values, int count,
+                                               bl_scratch *to, size_t *end, bl_error *error);
 
-/* Delta-encodes int64 or else int32 values into `to`, from `*end` on, and moves `*end` past them.
- */
-BL_MUST_USE bl_status bl_parquet_delta(bool wide, const void *values, int count, bl_scratch *to,
-                                       size_t *end, bl_error *error);
+/* A data page without its header: repetition levels, definition levels and values, in zstd. */
+typedef struct bl_parquet_body {
+  bl_scratch memory;
+  size_t size, plain_size;
+  int n_levels;
+} bl_parquet_body;
 
-/* What the footer says about a chunk of zstd-compressed data pages. */
-typedef struct bl_parquet_entry {
-  int64_t n_events;
-  int64_t n_levels;
-  int64_t offset;
-  int64_t size;
-  int64_t plain_size;
-  int32_t n_pages;
-  bl_parquet_encoding encoding;
-} bl_parquet_entry;
+/* A Parquet file being written. */
+typedef struct bl_parquet_output bl_parquet_output;
 
-/* Serialises a footer, with its length and magic. `entries` has every column of each row group. */
-BL_MUST_USE bl_status bl_parquet_footer_write(const struct ArrowSchema *schema,
-                                              const bl_parquet_entry *entries, size_t n_groups,
-                                              bl_scratch *to, size_t *size, bl_error *error);
+/* Borrows `schema`. Free `*output` even after a failure. */
+BL_MUST_USE bl_status bl_parquet_output_new(const char *path, const struct ArrowSchema *schema,
+                                            bl_parquet_output **output, bl_error *error);
+/* Writes a row group, where column c has bodies `firsts[c]` to `firsts[c + 1]`. */
+BL_MUST_USE bl_status bl_parquet_output_write(bl_parquet_output *output, int64_t n_events,
+                                              const bl_parquet_body *bodies, const size_t *firsts,
+                                              bl_error *error);
+BL_MUST_USE bl_status bl_parquet_output_finish(bl_parquet_output *output, bl_error *error);
+void bl_parquet_output_free(bl_parquet_output *output);
 
 #ifdef __cplusplus
 }
