@@ -18,9 +18,8 @@ def main() -> None:
         bars = (f"{share:6.1%} {'#' * round(share * WIDTH):{WIDTH}}" for share in pair)
         print(f"{i / 10:.1f} - {(i + 1) / 10:.1f}", *bars)
     print(f"\nArea under the ROC curve: {np.searchsorted(light, b).mean() / len(light):.3f}")
-    print(
-        f"A cut that passes 1% of light jets keeps {np.mean(b > np.quantile(light, 0.99)):.0%} of b jets."
-    )
+    kept = np.mean(b > np.quantile(light, 0.99))
+    print(f"A cut that passes 1% of light jets keeps {kept:.0%} of b jets.")
 
 
 if __name__ == "__main__":

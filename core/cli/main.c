@@ -1,6 +1,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "cli/arguments.h"
 #include "cli/progress.h"
@@ -28,16 +29,24 @@ static void catch_signals(void) {
   signal(SIGPIPE, SIG_IGN);
 }
 
+/* Settings of the whole process, which no plugin can safely make. */
+static void tune_libraries(void) {
+  /* Libraries free and allocate the same buffers for every call. By default each round would give
+   * the large ones back to the kernel, and merge the small ones again. */
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_MXFAST, 0);
+  /* Arrow's allocator would start a thread of its own. */
+  setenv("JE_ARROW_MALLOC_CONF", "background_thread:false", 0);
+}
+
 static bl_status run(const bl_arguments *arguments, bl_error *error) {
   bl_progress progress = {0};
   bl_job_options options = arguments->options;
   bl_job *job = NULL;
   options.progress = bl_progress_show;
   options.progress_context = &progress;
-  /* Libraries free and allocate the same large buffers for every batch. By default each round
-   * would give them back to the kernel, and fault them in again. */
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  tune_libraries();
   catch_signals();
   BL_TRY(bl_job_new(arguments->operand, &options, &job, error));
   bl_status status = BL_OK;

@@ -114,9 +114,8 @@ def main():
     torch.set_num_threads(1)
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peak = float(subprocess.check_output(TOOLS / "fma_peak"))
-    print(
-        f"{name[1] if name else platform.machine()}, {peak / 1e9:.0f} GFLOP/s a core; PyTorch {torch.__version__}"
-    )
+    processor = name[1] if name else platform.machine()
+    print(f"{processor}, {peak / 1e9:.0f} GFLOP/s a core; PyTorch {torch.__version__}")
     if names := [part for part in parts if part in WORKLOADS]:
         models(names)
     if "framework" in parts:

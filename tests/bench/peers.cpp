@@ -3,7 +3,8 @@
 //   peers torchscript|aoti|onnx MODEL CHUNK OUTPUT_ROWS RESULT_FILE SAMPLE...
 //
 // CHUNK is the rows of a call, or 0 for one call an event. OUTPUT_ROWS is "event" or "rows". Prints
-// the seconds of the fastest pass over the sample, and writes the output columns to RESULT_FILE.
+// the mean seconds of a pass over the sample once warm, and writes the output columns to
+// RESULT_FILE.
 #include <ATen/Parallel.h>
 #include <malloc.h>
 #include <onnxruntime_cxx_api.h>
@@ -86,8 +87,7 @@ Peer aoti(const std::string &path) {
 class Onnx {
  public:
   explicit Onnx(const std::string &path)
-      : session_(env_, path.c_str(),
-                 one_thread()),
+      : session_(env_, path.c_str(), one_thread()),
         input_names_(session_.GetInputNames()),
         output_names_(session_.GetOutputNames()),
         rows_(input_names_.size()) {
@@ -171,22 +171,19 @@ void time_peer(const std::vector<std::string> &args) {
   Peer peer = (args[1] == "onnx" ? onnx : args[1] == "aoti" ? aoti : torchscript)(args[2]);
   bool per_event = args[4] == "event";
   Columns out{per_event ? samples[0].head.n_events : samples[0].head.n_rows, {}};
-  double best = 1e9;
-  double spent = 0;
-  for (int passes = 0; passes < 2 || spent < 0.4; passes++) {
-    auto start = std::chrono::steady_clock::now();
+  pass(peer, samples, std::stoll(args[3]), per_event, out);
+  int passes = 0;
+  double seconds = 0;
+  for (auto start = std::chrono::steady_clock::now(); seconds < 0.3; passes++) {
     pass(peer, samples, std::stoll(args[3]), per_event, out);
-    double seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    best = std::min(best, seconds);
-    spent += seconds;
+    seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   std::ofstream file(args[5], std::ios::binary);
   for (const std::vector<float> &column : out.columns) {
     file.write(reinterpret_cast<const char *>(column.data()),
                static_cast<std::streamsize>(column.size() * sizeof(float)));
   }
-  std::cout << best << '\n';
+  std::cout << seconds / passes << '\n';
 }
 
 } // namespace
@@ -196,6 +193,7 @@ int main(int argc, char **argv) try {
   // As in the beamlet command.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_MXFAST, 0);
   at::set_num_threads(1);
   time_peer({argv, argv + argc});
   return 0;

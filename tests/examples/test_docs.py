@@ -18,7 +18,9 @@ def block(page, language):
 def test_the_module(cli):
     (cli.folder / "scale.c").write_text(block("docs/modules.md", "c"))
     env = cli.env | {"BEAMLET": str(ROOT)}
-    subprocess.run(["sh", "-c", block("docs/modules.md", "sh")], cwd=cli.folder, env=env, check=True)
+    subprocess.run(
+        ["sh", "-c", block("docs/modules.md", "sh")], cwd=cli.folder, env=env, check=True
+    )
     del cli.env["BEAMLET_PLUGIN_PATH"]
     cli.run(block("docs/modules.md", "yaml"))
     jets = ak.flatten(output(cli).Jet)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ class Flat(torch.nn.Module):
     def __init__(self, model: torch.nn.Module, example: Any, written: Collection[int]) -> None:
         super().__init__()
         self.model = model
-        self.nest = lambda tensors: with_tensors(example, tensors)
+        self.nest = partial(with_tensors, example)
         self.written = written
 
     def forward(self, *args: torch.Tensor) -> Tensors:
@@ -83,7 +84,7 @@ def _draws(node: torch.fx.Node) -> bool:
 @contextmanager
 def exact_inference() -> Iterator[None]:
     """No gradients and no TF32, with the caller's random state left as it was."""
-    switches = (torch.backends.cudnn, torch.backends.cuda.matmul)
+    switches: tuple[Any, ...] = (torch.backends.cudnn, torch.backends.cuda.matmul)
     before = [switch.allow_tf32 for switch in switches]
     try:
         for switch in switches:

@@ -41,6 +41,8 @@ def inductor_options() -> dict[str, Any]:
     from torch._inductor import config, cpu_vec_isa
 
     options: dict[str, Any] = {"cpp.threads": 1, "aot_inductor.embed_kernel_binary": True}
+    # A product with one row, as in a model's event-level part, costs less than a call of BLAS.
+    options["post_grad_fusion_options"] = {"decompose_mm_pass": {}}
     # A conda environment's libraries need its own compiler, even where it is not activated.
     compiler = Path(sys.prefix, "bin", "g++")
     if compiler.exists() and "CXX" not in os.environ:
