@@ -30,8 +30,8 @@ bl_status bl_file_sha256(bl_arena *arena, const char *path, const char **digest,
   unsigned length = 0;
   EVP_MD_CTX *context = EVP_MD_CTX_new();
   bool good = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
-  for (size_t n; good && (n = fread(bytes, 1, sizeof bytes, file)) > 0;) {
-    good = EVP_DigestUpdate(context, bytes, n);
+  while (good && !feof(file) && !ferror(file)) {
+    good = EVP_DigestUpdate(context, bytes, fread(bytes, 1, sizeof bytes, file));
   }
   const char *cause = ferror(file) ? strerror(errno) : "cannot compute its SHA-256";
   good = good && !ferror(file) && EVP_DigestFinal_ex(context, bytes, &length);

@@ -43,7 +43,7 @@ static bl_status expand(bl_source *source, const bl_node *pattern, bl_error *err
   int result = glob(pattern->text, GLOB_NOSORT, NULL, &found);
   for (size_t i = 0; result == 0 && i < found.gl_pathc; i++) add_input(source, found.gl_pathv[i]);
   globfree(&found);
-  if (result != 0) {
+  if (source->n_inputs == first) {
     return BL_FAIL(error, BL_ERR_INPUT, "%s: no file matches %s", pattern->where, pattern->text);
   }
   /* By bytes, so that the order is the same in every locale. */
@@ -91,8 +91,9 @@ static bl_status find_files(bl_source *source, const bl_node *node, bl_error *er
 
 static bl_status new_reader(bl_source *source, const bl_input *input, bl_error *error) {
   bl_source_release(source);
-  BL_TRY_IN(input->format ? input->format->reader_new(input->path, &source->reader, error)
-                          : source->generator->reader_new(source->params, &source->reader, error),
+  BL_TRY_IN(source->generator
+                ? source->generator->reader_new(source->params, &source->reader, error)
+                : input->format->reader_new(input->path, &source->reader, error),
             error, "%s", input->path);
   return BL_OK;
 }

@@ -126,7 +126,7 @@ static const char *culprit(const bl_lane *lane) {
   const bl_step *step = &lane->plan->steps[lane->step];
   if (step->instance && step->kind != BL_STEP_WAIT) return step->instance->name;
   while (step > lane->plan->steps &&
-         (step->kind != BL_STEP_RUN || step->instance->side == BL_HOST)) {
+         (step->kind != BL_STEP_RUN || !step->instance || step->instance->side == BL_HOST)) {
     step--;
   }
   return step->instance ? step->instance->name : "the job";
