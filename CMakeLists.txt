@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(Beamlet VERSION 0.1.0 LANGUAGES C CXX)
 
-option(BEAMLET_TESTS "Build the tests and benchmarks" ON)
+option(BEAMLET_TESTS "Build the tests, benchmarks and examples" ON)
 option(BEAMLET_CUDA "Build the CUDA backend where the toolkit is found" ON)
 option(BEAMLET_WERROR "Treat warnings as errors" OFF)
 set(BEAMLET_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
@@ -23,5 +23,6 @@ add_subdirectory(plugins/pytorch)
 
 if(BEAMLET_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

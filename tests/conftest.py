@@ -23,6 +23,7 @@ class Cli:
         self.folder = folder
         self.program = BUILD / "bin" / "beamlet"
         self.backend = "cpu"
+        self.engine = None  # replaces that of every model
         self.env = dict(os.environ)
         self.env["BEAMLET_PLUGIN_PATH"] = str(BUILD / "tests" / "modules")
 
@@ -43,6 +44,8 @@ class Cli:
     def write(self, job):
         """Saves a job, given as text or as a dict that may hold paths."""
         if not isinstance(job, str):
+            for module in job.get("modules", {}).values() if self.engine else []:
+                module["engine"] = self.engine
             job = yaml.safe_dump(json.loads(json.dumps(job, default=str)), sort_keys=False)
         (self.folder / "job.yaml").write_text(job)
         return "job.yaml"

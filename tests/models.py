@@ -182,13 +182,9 @@ def model_file(name):
 
 
 def module(name, inputs, outputs, **more):
-    """A `pytorch` module for a job."""
-    return {
-        "type": "pytorch",
-        "model": model_file(name),
-        "inputs": inputs,
-        "outputs": outputs,
-    } | more
+    """A `pytorch` module for a job, by default on the aot engine."""
+    files = {"type": "pytorch", "model": model_file(name), "engine": "aot"}
+    return files | {"inputs": inputs, "outputs": outputs} | more
 
 
 def tensor(values, fields=None):

@@ -1,6 +1,29 @@
-add_library(cpu_kernels STATIC elements.c)
+add_library(cpu_kernels STATIC elements.c indexing.c scalar.c variants.c)
 target_include_directories(cpu_kernels PUBLIC .)
-target_link_libraries(cpu_kernels PUBLIC beamlet_core)
+target_link_libraries(cpu_kernels PUBLIC beamlet_core m)
+
+# Compiles the vector kernels for one instruction set. variants.c says what each needs.
+function(cpu_variant name)
+  add_library(cpu_${name} OBJECT
+    vector/gemm.c vector/map.c vector/products.c vector/strips.c vector/table.c)
+  target_include_directories(cpu_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/core/include)
+  target_compile_definitions(cpu_${name} PRIVATE BL_ISA=${name})
+  target_compile_options(cpu_${name} PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})
+  target_sources(cpu_kernels PRIVATE $<TARGET_OBJECTS:cpu_${name}>)
+endfunction()
+
+cpu_variant(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma)
+  set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  cpu_variant(avx2 ${avx2})
+  cpu_variant(avx512 ${avx512})
+  cpu_variant(avx512bf16 ${avx512} -mavx512bf16)
+endif()
+if(BEAMLET_TESTS)
+  cpu_variant(emulated -DBL_EMULATE -O1)
+  target_compile_definitions(cpu_kernels PRIVATE BL_WITH_EMULATED)
+endif()
 
 beamlet_plugin(cpu SOURCES backend.c PROVIDES backend:cpu)
 target_link_libraries(cpu_plugin PRIVATE cpu_kernels)

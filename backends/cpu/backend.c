@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "elements.h"
+#include "variants.h"
 
 static bl_status open_host(bl_device *device, bl_error *error) {
   struct utsname system;
@@ -51,6 +52,7 @@ static const bl_backend CPU = {
     .free = free_memory,
     .convert = convert,
     .count_nonfinite = count_nonfinite,
+    .kernels = bl_cpu_choose_kernels,
 };
 
 BL_PLUGIN({BL_BACKEND, &CPU});

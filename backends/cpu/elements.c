@@ -5,15 +5,8 @@
 /* A transposition goes in tiles of this many rows, so that each cache line is fetched once. */
 enum { TILE = 256 };
 
-typedef struct line {
-  char *to;
-  const char *from;
-  int64_t to_stride, from_stride;
-  int64_t n;
-} line;
-
 /* Inlined with constant dtypes, this becomes a plain loop. */
-BL_INLINE void convert_as(line l, bl_dtype to, bl_dtype from) {
+BL_INLINE void convert_as(bl_cpu_line l, bl_dtype to, bl_dtype from) {
   if (l.to_stride == 1 && l.from_stride == 1) {
     for (int64_t i = 0; i < l.n; i++) bl_convert_value(l.to, to, i, l.from, from, i);
     return;
@@ -23,7 +16,11 @@ BL_INLINE void convert_as(line l, bl_dtype to, bl_dtype from) {
   }
 }
 
-static void convert_line(line l, bl_dtype to, bl_dtype from) {
+void bl_cpu_convert_line(bl_cpu_line l, bl_dtype to, bl_dtype from) {
+  if (to == from && l.to_stride == 1 && l.from_stride == 1) {
+    memcpy(l.to, l.from, (size_t)l.n * bl_dtype_size(to));
+    return;
+  }
   /* A copy is made as integers, which keeps every bit of a NaN. */
   switch (to == from ? bl_dtype_size(to) : 0) {
   case 1: convert_as(l, BL_U8, BL_U8); return;
@@ -50,10 +47,10 @@ typedef struct walk {
   int inner; /* the dimension that lines run along */
 } walk;
 
-static void convert_from(const walk *w, line l, int dim) {
+static void convert_from(const walk *w, bl_cpu_line l, int dim) {
   if (dim == w->inner) dim++;
   if (dim >= w->to->rank) {
-    convert_line(l, w->to->dtype, w->from->dtype);
+    bl_cpu_convert_line(l, w->to->dtype, w->from->dtype);
     return;
   }
   for (int64_t i = 0; i < w->to->shape[dim]; i++) {
@@ -75,14 +72,14 @@ void bl_cpu_convert(const bl_tensor *to, const bl_tensor *from) {
   int64_t count = bl_tensor_count(to);
   if (count == 0) return;
   if (is_dense(to) && is_dense(from)) {
-    convert_line((line){to->data, from->data, 1, 1, count}, to->dtype, from->dtype);
+    bl_cpu_convert_line((bl_cpu_line){to->data, from->data, 1, 1, count}, to->dtype, from->dtype);
     return;
   }
   walk w = {to, from, (int64_t)bl_dtype_size(to->dtype), (int64_t)bl_dtype_size(from->dtype), 0};
   for (int d = 1; d < to->rank; d++) {
     if (to->shape[d] > to->shape[w.inner]) w.inner = d;
   }
-  line l = {to->data, from->data, to->strides[w.inner], from->strides[w.inner], 0};
+  bl_cpu_line l = {to->data, from->data, to->strides[w.inner], from->strides[w.inner], 0};
   for (int64_t left = to->shape[w.inner]; left > 0; left -= TILE) {
     l.n = left < TILE ? left : TILE;
     convert_from(&w, l, 0);

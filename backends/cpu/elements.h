@@ -4,6 +4,15 @@
 
 #include "beamlet/tensor.h"
 
+/* Strides count elements. */
+typedef struct bl_cpu_line {
+  char *to;
+  const char *from;
+  int64_t to_stride, from_stride;
+  int64_t n;
+} bl_cpu_line;
+
+void bl_cpu_convert_line(bl_cpu_line l, bl_dtype to, bl_dtype from);
 /* to = from, for tensors of one shape with any strides and dtypes. */
 void bl_cpu_convert(const bl_tensor *to, const bl_tensor *from);
 int64_t bl_cpu_count_nonfinite(const void *values, bl_dtype dtype, int64_t n);

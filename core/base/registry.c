@@ -18,6 +18,7 @@ static const struct {
     [BL_GENERATOR] = {"generator", "source type"},
     [BL_BACKEND] = {"backend", "backend"},
     [BL_ENGINE] = {"engine", "engine"},
+    [BL_HANDLER] = {"handler", "handler"},
 };
 
 typedef struct entry {

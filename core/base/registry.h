@@ -5,8 +5,6 @@
 #include "beamlet/arena.h"
 #include "beamlet/plugin.h"
 
-/* Sees the built-in offers, the folders of BEAMLET_PLUGIN_PATH and Beamlet's own plugins. */
-bl_registry *bl_registry_new(bl_arena *arena);
 BL_MUST_USE bl_status bl_registry_load(bl_registry *registry, const char *path, bl_error *error);
 /* The names of all offers of a kind, sorted. Loads only plugins that do not list their offers. */
 BL_MUST_USE bl_status bl_registry_names(bl_registry *registry, bl_kind kind, const char ***names,

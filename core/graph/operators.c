@@ -42,7 +42,7 @@ static const bl_operator OPERATORS[] = {
     {" slice ", BL_SLICE, 0, 0},
     {" slice_scatter ", BL_SLICE, 0, BL_FRESH},
     {" select_scatter ", BL_ALONG, 0, BL_FRESH},
-    {" gather take_along_dim scatter scatter_add scatter_reduce ", BL_SCATTER, BL_ALL_DIMS,
+    {" gather take_along_dim scatter scatter_add scatter_reduce ", BL_SAME_ROWS, BL_ALL_DIMS,
      BL_FRESH},
     {" linear bucketize ", BL_TRAILING, 1, BL_FRESH},
     {" max_pool1d avg_pool1d adaptive_avg_pool1d adaptive_max_pool1d ", BL_TRAILING, 1, BL_FRESH},

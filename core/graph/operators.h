@@ -10,14 +10,14 @@ typedef enum bl_pattern {
   BL_POINTWISE, /* element by element, with broadcasting */
   BL_REORDER,   /* moves, adds or removes whole dimensions */
   BL_RESHAPE,
-  BL_FILL,     /* makes or broadcasts to a shape, alike in every place */
-  BL_REPEAT,   /* tiles its argument */
-  BL_ALONG,    /* works along the dimensions that its arguments name, and no others */
-  BL_SLICE,    /* likewise, but can also leave its dimension whole */
-  BL_SCATTER,  /* likewise, and its tensors must agree in their rows */
-  BL_TRAILING, /* works on the last `number` dimensions of its first argument, with fixed others */
-  BL_SAMPLES,  /* works on each entry of dimension 0 of its first argument, with fixed others */
-  BL_PRODUCT,  /* matrix product */
+  BL_FILL,      /* makes or broadcasts to a shape, alike in every place */
+  BL_REPEAT,    /* tiles its argument */
+  BL_ALONG,     /* works along the dimensions that its arguments name, and no others */
+  BL_SLICE,     /* likewise, but can also leave its dimension whole */
+  BL_SAME_ROWS, /* likewise, and its tensors must agree in their rows */
+  BL_TRAILING,  /* works on the last `number` dimensions of its first argument, with fixed others */
+  BL_SAMPLES,   /* works on each entry of dimension 0 of its first argument, with fixed others */
+  BL_PRODUCT,   /* matrix product */
   BL_ATTENTION,
   BL_EINSUM,
   BL_LOOKUP, /* takes entries of a table */
@@ -50,7 +50,5 @@ typedef struct bl_operator {
 const bl_operator *bl_operator_of(const bl_operation *operation);
 bool bl_works_in_place(const bl_operation *operation);
 bool bl_is_random(const bl_operation *operation);
-/* The value that an item refers to, or NULL. */
-const bl_value *bl_item_value(const bl_graph *graph, const bl_item *item);
 
 #endif

@@ -4,7 +4,8 @@
  * of its sizes is a multiple of such a symbol: that dimension is then [outer, rows, inner] made
  * flat, where outer * inner is the multiple. The proof goes through every operator, used or not,
  * since one that works in place can change a value through a view. Each must keep rows apart, and
- * must let the number of rows into nothing but a shape. */
+ * must let the number of rows into nothing but a shape. In a graph that is not row-wise, the
+ * operators that pass can still take many events at once. */
 #include <string.h>
 
 #include "graph/operators.h"
@@ -30,7 +31,7 @@ typedef struct site {
 
 static label label_of(const bl_value *value) {
   label found = {.dim = FIXED, .outer = 1};
-  if (value->kind == BL_VALUE_OTHER) return (label){.dim = IRREGULAR};
+  if (value->kind > BL_VALUE_SIZE) return (label){.dim = IRREGULAR};
   if (value->kind == BL_VALUE_SIZE) {
     if (value->shape[0]->op == BL_SIZE_UNKNOWN) found.dim = IRREGULAR;
     return found;
@@ -212,7 +213,7 @@ static bool pattern_holds(const site *s) {
   case BL_REPEAT: return repeats_alike(s);
   case BL_ALONG: return along_others(s);
   case BL_SLICE: return along_others(s) || slices_all(s);
-  case BL_SCATTER: return along_others(s) && rows_agree(s);
+  case BL_SAME_ROWS: return along_others(s) && rows_agree(s);
   case BL_TRAILING: return trailing_only(s);
   case BL_SAMPLES:
     return s->first_label.dim == 0 && others_fixed(s) &&
@@ -266,6 +267,9 @@ static const char *fault_of(site *s) {
       return "has a result that is not one of rows";
   }
   if (pattern == BL_SIZES) return NULL;
+  for (size_t r = 0; r < operation->n_results; r++) {
+    if (is_varying_size(&s->graph->values[operation->results[r]])) return "makes a size from data";
+  }
   const char *fault = scan_arguments(s, &rows, &varying);
   if (fault || (!rows && !varying)) return fault;
   if (pattern == BL_MIXES) return "is not known to keep rows apart";
@@ -293,23 +297,45 @@ static bool has_plain_rows(const label *own) {
   return own->dim == 0 && own->factor == 1;
 }
 
-static const char *find_fault(bl_arena *arena, const bl_graph *graph, label *labels) {
+/* Where rows are not outermost in their dimension, one event's do not follow another's. */
+static bool rows_are_outermost(const site *s) {
+  for (size_t a = 0; a < s->operation->n_arguments; a++) {
+    const bl_argument *argument = &s->operation->arguments[a];
+    for (const bl_item *item = argument->items; item < argument->items + argument->n_items;
+         item++) {
+      if (item->kind == BL_ITEM_VALUE && s->labels[item->integer].outer > 1) return false;
+    }
+  }
+  return s->operation->n_results == 0 || s->labels[s->operation->results[0]].outer == 1;
+}
+
+/* Goes through all operations, and returns the first fault. */
+static const char *check_operations(bl_arena *arena, const bl_graph *graph, label *labels,
+                                    bool *joinable) {
+  const char *first = NULL;
+  for (size_t i = 0; i < graph->n_operations; i++) {
+    const bl_operation *operation = &graph->operations[i];
+    site s = {graph, labels, operation, .known = bl_operator_of(operation)};
+    const char *fault = fault_of(&s);
+    joinable[i] = !fault && rows_are_outermost(&s);
+    if (fault && !first) first = bl_arena_printf(arena, "%s %s", operation->op, fault);
+  }
+  return first;
+}
+
+static const char *find_fault(bl_arena *arena, const bl_graph *graph, label *labels,
+                              bool *joinable) {
+  const char *fault = check_operations(arena, graph, labels, joinable);
   for (size_t i = 0; i < graph->n_inputs; i++) {
     if (has_plain_rows(&labels[graph->inputs[i]])) continue;
     return bl_arena_printf(arena, "input %s does not vary in dimension 0 alone",
                            graph->values[graph->inputs[i]].name);
   }
-  for (size_t i = 0; i < graph->n_operations; i++) {
-    const bl_operation *operation = &graph->operations[i];
-    site s = {graph, labels, operation, .known = bl_operator_of(operation)};
-    const char *fault = fault_of(&s);
-    if (fault) return bl_arena_printf(arena, "%s %s", operation->op, fault);
-  }
-  for (size_t i = 0; i < graph->n_outputs; i++) {
+  for (size_t i = 0; !fault && i < graph->n_outputs; i++) {
     if (has_plain_rows(&labels[graph->outputs[i]])) continue;
     return bl_arena_printf(arena, "output %zu does not have one entry for each row", i);
   }
-  return graph->n_inputs ? NULL : "it has no inputs";
+  return graph->n_inputs ? fault : "it has no inputs";
 }
 
 bl_rows bl_graph_rows(bl_arena *arena, const bl_graph *graph) {
@@ -323,6 +349,7 @@ bl_rows bl_graph_rows(bl_arena *arena, const bl_graph *graph) {
                    (double)own.factor * (double)bl_dtype_size(value->dtype);
     if (bytes > widest) widest = bytes < 1e15 ? bytes : 1e15;
   }
-  const char *fault = find_fault(arena, graph, labels);
-  return (bl_rows){.rowwise = !fault, .why_not = fault, .row_bytes = (size_t)widest};
+  bool *joinable = BL_NEW(arena, bool, graph->n_operations);
+  const char *fault = find_fault(arena, graph, labels, joinable);
+  return (bl_rows){!fault, fault, (size_t)widest, joinable};
 }

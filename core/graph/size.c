@@ -45,7 +45,7 @@ bool bl_size_eval(const bl_size *size, const int64_t *symbols, int64_t *value) {
   }
   switch (size->op) {
   case BL_SIZE_NUMBER: *value = size->value; return true;
-  case BL_SIZE_SYMBOL: return symbols && (*value = symbols[size->value], true);
+  case BL_SIZE_SYMBOL: return symbols && (*value = symbols[size->value]) >= 0;
   case BL_SIZE_ADD: return !__builtin_add_overflow(a, b, value);
   case BL_SIZE_SUB: return !__builtin_sub_overflow(a, b, value);
   case BL_SIZE_MUL: return !__builtin_mul_overflow(a, b, value);

@@ -8,13 +8,18 @@ file(GLOB module_sources CONFIGURE_DEPENDS module/*.c)
 beamlet_plugin(pytorch SOURCES ${module_sources} PROVIDES module:pytorch format:pt2)
 target_link_libraries(pytorch_plugin PRIVATE pytorch_reader m ${CMAKE_DL_LIBS})
 
+# For programs that run a model on tensors of their own.
+add_library(beamlet_predictor SHARED predictor/predictor.c)
+target_include_directories(beamlet_predictor PUBLIC include)
+target_link_libraries(beamlet_predictor PUBLIC beamlet_core PRIVATE pytorch_reader m)
+
 # PyTorch's own CMake package would demand the CUDA toolkit for a CUDA build.
 beamlet_ask_python(BEAMLET_TORCH_FOLDER
   "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])")
 find_path(torch_INCLUDE torch/csrc/inductor/aoti_runner/model_container_runner.h NO_DEFAULT_PATH
   PATHS ${BEAMLET_TORCH_FOLDER}/include ${BEAMLET_PYTHON_PREFIX}/include)
 if(NOT BEAMLET_TORCH_FOLDER OR NOT torch_INCLUDE)
-  message(STATUS "This Python has no torch: the aot engine is not built")
+  message(STATUS "This Python has no torch: the aot engine and the aten handler are not built")
   return()
 endif()
 
@@ -27,9 +32,9 @@ cmake_path(GET libtorch PARENT_PATH lib)
 target_link_libraries(dep::torch INTERFACE
   -Wl,--no-as-needed ${lib}/libtorch.so ${lib}/libtorch_cpu.so ${lib}/libc10.so -Wl,--as-needed)
 
-beamlet_plugin(aot SOURCES aot/engine.cpp aot/stderr_capture.cpp
-  PROVIDES engine:aot.cpu engine:aot.cuda)
+beamlet_plugin(libtorch_shim SOURCES shim/engine.cpp shim/handler.cpp shim/stderr_capture.cpp
+  PROVIDES engine:aot.cpu engine:aot.cuda handler:aten)
 # GCC warns wrongly about code that it inlines from libtorch's headers.
-target_compile_options(aot_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-target_include_directories(aot_plugin PRIVATE .)
-target_link_libraries(aot_plugin PRIVATE dep::torch ${CMAKE_DL_LIBS})
+target_compile_options(libtorch_shim_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+target_include_directories(libtorch_shim_plugin PRIVATE .)
+target_link_libraries(libtorch_shim_plugin PRIVATE dep::torch ${CMAKE_DL_LIBS})

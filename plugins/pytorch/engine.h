@@ -21,6 +21,10 @@ typedef struct bl_engine_call {
    * enqueued on the stream before the session's next call may read them. */
   bl_tensor *outputs;
   size_t n_outputs;
+  /* For the graph engine, which also writes an output whose `data` is set: see bl_program_call. */
+  const int64_t *symbols;
+  int64_t n_events;
+  const int64_t *const *offsets;
 } bl_engine_call;
 
 typedef struct bl_engine {

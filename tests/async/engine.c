@@ -58,7 +58,7 @@ static bl_status run_late(const bl_device *device, void *arguments, bl_error *er
   void *session = NULL;
   for (size_t i = 0; i < c->n_inputs; i++)
     c->inputs[i].data = async_real(device, c->inputs[i].data);
-  bl_engine_call inner = {&HOST_STREAM, c->inputs, c->n_inputs, results, c->n_outputs};
+  bl_engine_call inner = {&HOST_STREAM, c->inputs, c->n_inputs, results, .n_outputs = c->n_outputs};
   bl_status status = cpu->run(c->model->inner, &session, &inner, error);
   for (size_t i = 0; status == BL_OK && i < c->n_outputs; i++) {
     bl_tensor *output = &c->outputs[i];
@@ -79,7 +79,7 @@ static bl_status find_shapes(call *c, bl_error *error) {
     zeros[i] = c->inputs[i];
     zeros[i].data = calloc(bl_tensor_extent(&zeros[i]) + 1, 1);
   }
-  bl_engine_call inner = {&HOST_STREAM, zeros, c->n_inputs, c->outputs, c->n_outputs};
+  bl_engine_call inner = {&HOST_STREAM, zeros, c->n_inputs, c->outputs, .n_outputs = c->n_outputs};
   bl_status status = cpu->run(c->model->inner, &session, &inner, error);
   cpu->session_free(session);
   for (size_t i = 0; i < c->n_inputs; i++) free(zeros[i].data);

@@ -9,7 +9,8 @@ from pathlib import Path
 import torch
 
 from cases import TOOLS, Case, run_job
-from workloads import WORKLOADS
+from chart import chart
+from workloads import WORKLOADS, random_mlp
 
 PEERS = [
     ("TorchScript", "torchscript", "torchscript.pt"),
@@ -19,6 +20,7 @@ PEERS = [
 ]
 NAMES = list(dict.fromkeys(name for name, _, _ in PEERS))
 ROUNDS = 3
+RANDOM_SHAPES = 12
 
 
 def table(header, rows):
@@ -59,27 +61,120 @@ def measure(case, engines):
     return seconds
 
 
-def models(names):
-    results = {
-        name: measure(Case(name, WORKLOADS[name]), {"aot": {"engine": "aot"}}) for name in names
-    }
+def figure(value, digits=3):
+    return "-" if value is None else f"{float(f'{value:.{digits}g}'):,g}"
 
-    def micros(name, key):
-        seconds = results[name].get(key)
-        return f"{seconds / WORKLOADS[name].events * 1e6:.2f}" if seconds else "-"
 
+def fastest(seconds, batched=(False, True), peers=NAMES):
+    return min((seconds[p, b] for p in peers for b in batched if (p, b) in seconds), default=None)
+
+
+def models(names, peak):
+    cases = {name: Case(name, WORKLOADS[name]) for name in names}
+    engines = {"aot": {"engine": "aot"}, "graph": {"engine": "auto"}}
+    results = {name: measure(case, engines) for name, case in cases.items()}
     keys = [(peer, batched) for batched in (False, True) for peer in NAMES]
     header = [f"{peer}, {'batched' if batched else 'per event'}" for peer, batched in keys]
-    table(
-        ["µs an event", *header, "Beamlet aot"],
-        ([n, *(micros(n, k) for k in [*keys, "aot"])] for n in names),
-    )
-    rows = []
+    times, ratios = [], []
     for name, seconds in results.items():
-        per_event = min(seconds[peer, False] for peer in NAMES)
-        direct = min(took for key, took in seconds.items() if key[0] == "AOTInductor")
-        rows.append([name, f"{per_event / seconds['aot']:.2f}x", f"{direct / seconds['aot']:.2f}x"])
-    table(["aot against", "fastest per-event peer", "AOTInductor called directly"], rows)
+        unit = 1e6 / WORKLOADS[name].events
+        times.append(
+            [
+                name,
+                *(figure(seconds[k] * unit if k in seconds else None) for k in [*keys, *engines]),
+            ]
+        )
+        rivals = [
+            fastest(seconds, [False]),
+            fastest(seconds, [True]),
+            fastest(seconds, peers=["AOTInductor"]),
+        ]
+        pairs = [(r, "graph") for r in rivals] + [(rivals[0], "aot"), (rivals[2], "aot")]
+        cells = [f"{rival / seconds[engine]:.2f}x" if rival else "-" for rival, engine in pairs]
+        ratios.append(
+            [name, *cells[:3], f"{cases[name].flops / seconds['graph'] / peak:.0%}", *cells[3:]]
+        )
+    table(["µs an event", *header, "Beamlet aot", "Beamlet graph"], times)
+    header = [
+        "graph : per-event peers",
+        "graph : batched peers",
+        "graph : AOTInductor",
+        "graph, of the FMA peak",
+    ]
+    table(["speed-up", *header, "aot : per-event peers", "aot : AOTInductor"], ratios)
+    return results
+
+
+def shapes(count, peak):
+    """Networks that nothing was tuned to, each against the peers' best on the same rows."""
+    rows, points = [], []
+    for seed in range(count):
+        label, workload = random_mlp(seed)
+        case = Case(f"shape{seed}", workload)
+        _, cold = case.check()
+        whole = int(case.offsets[0][-1])
+        chunks = [n for n in (256, 4096) if n < whole] or [whole]
+        peers = [PEERS[0], PEERS[1], PEERS[3]]
+        best = min(case.time_peer(*peer[1:], n) for peer in peers for n in chunks)
+        ours = min(
+            case.time_beamlet(max(1, round(0.3 / cold)), batch=workload.events) for _ in range(2)
+        )
+        points.append((f"{label}, {whole:,} rows", best / ours))
+        rows.append(
+            [
+                points[-1][0],
+                figure(best * 1e6),
+                figure(ours * 1e6),
+                f"{best / ours:.2f}x",
+                f"{case.flops / ours / peak:.0%}",
+            ]
+        )
+    table(
+        [
+            "random network, rows a batch",
+            "best peer, µs",
+            "Beamlet, µs",
+            "speed-up",
+            "of the FMA peak",
+        ],
+        rows,
+    )
+    return points
+
+
+def start_up():
+    jets = Case("jets", WORKLOADS["jets"])
+    rows = []
+    for engine in ("graph", "aot"):
+        job = {"source": {"type": "toy", "events": 1}, "sinks": {"out": {"file": "out.parquet"}}}
+        net = {
+            "engine": engine,
+            "inputs": [["Jet.pt"] * 16],
+            "outputs": [[f"Jet.y{i}" for i in range(5)]],
+        }
+        job["modules"] = {"net": jets.job()["modules"]["net"] | net}
+        runs = [run_job(job) for _ in range(10)]
+        rows.append(
+            [
+                engine,
+                figure(min(r["process_seconds"] for r in runs) * 1e3),
+                str(runs[0]["peak_memory_bytes"] >> 20),
+            ]
+        )
+    table(["a 1-event job, to Parquet", "ms", "MiB"], rows)
+
+
+def precision():
+    rows = []
+    for name in ("jets", "wide", "attention"):
+        case = Case(name, WORKLOADS[name])
+        error, cold = case.check(precision="bf16")
+        used = run_job(case.job(precision="bf16"))["modules"]["net"]["precision"]
+        plain, rounded = (
+            case.time_beamlet(max(1, round(0.4 / cold)), precision=p) for p in ("fp32", "bf16")
+        )
+        rows.append([name, used, f"{plain / rounded:.2f}x", f"{error:.1e}"])
+    table(["precision: bf16", "runs as", "speed-up", "largest error"], rows)
 
 
 def framework():
@@ -107,19 +202,27 @@ def framework():
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    parser.add_argument(
-        "parts", nargs="*", choices=[*WORKLOADS, "framework"], help="by default, all"
-    )
-    parts = parser.parse_args().parts or [*WORKLOADS, "framework"]
+    everything = [*WORKLOADS, "shapes", "start-up", "bf16", "framework"]
+    parser.add_argument("parts", nargs="*", choices=everything, help="by default, all")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
+    arguments = parser.parse_args()
+    parts = arguments.parts or everything
     torch.set_num_threads(1)
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peak = float(subprocess.check_output(TOOLS / "fma_peak"))
     processor = name[1] if name else platform.machine()
     print(f"{processor}, {peak / 1e9:.0f} GFLOP/s a core; PyTorch {torch.__version__}")
+    groups = {}
     if names := [part for part in parts if part in WORKLOADS]:
-        models(names)
-    if "framework" in parts:
-        framework()
+        results = models(names, peak).items()
+        groups["Workloads"] = [(name, fastest(s) / s["graph"]) for name, s in results]
+    if "shapes" in parts:
+        groups["Random networks"] = shapes(RANDOM_SHAPES, peak)
+    for part, run in {"start-up": start_up, "bf16": precision, "framework": framework}.items():
+        if part in parts:
+            run()
+    if arguments.chart:
+        arguments.chart.write_text(chart(groups))
 
 
 if __name__ == "__main__":

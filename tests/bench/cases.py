@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 import warnings
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import beamlet
 from beamlet import machine
 from conftest import BUILD
+from workloads import WORKLOADS
 
 TOOLS = BUILD / "tests"
 FOLDER = BUILD / "bench"
@@ -27,9 +29,11 @@ def run_job(job, *args):
     (FOLDER / "job.yaml").write_text(json.dumps(job | {"plugins": [f"{TOOLS}/bench/bench.so"]}))
     command = [BUILD / "bin" / "beamlet", "run", "job.yaml", "--overwrite", "--report", "r.json"]
     command += ["--backend", "cpu", *map(str, args)]
+    start = time.perf_counter()
     result = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, check=False)
+    seconds = time.perf_counter() - start
     assert result.returncode == 0, result.stderr
-    return json.loads((FOLDER / "r.json").read_text())
+    return json.loads((FOLDER / "r.json").read_text()) | {"process_seconds": seconds}
 
 
 class Case:
@@ -42,7 +46,8 @@ class Case:
         self.offsets = [np.concatenate([[0], np.cumsum(count)]) for count in self.counts]
         self.tensors = workload.tensors(self.counts)
         self.samples = [self._write_sample(i) for i in range(len(self.tensors))]
-        self.example = self.event(int(np.argmax(np.min(self.counts, 0) > 1)))
+        example = self.event(int(np.argmax(np.min(self.counts, 0) > 1)))
+        self.example = tuple(t if len(t) > 1 else torch.cat([t, t]) for t in example)
 
     def event(self, i):
         rows = [slice(*self.offsets[spec.collection][i : i + 2]) for spec in self.workload.inputs]
@@ -91,7 +96,7 @@ class Case:
         return str(path)
 
     def _write_beamlet(self, path):
-        beamlet.export(self.model, self.example, path, aot=["cpu"])
+        beamlet.export(self.model, self.example, path, aot=["cpu"] * (self.name in WORKLOADS))
 
     def _traced(self):
         with torch.no_grad():
@@ -163,6 +168,9 @@ class Case:
         )
         return self.error(np.stack([column.to_numpy() for column in columns])), seconds
 
-    def time_beamlet(self, times, threads=1, **more):
+    def time_beamlet(self, times, threads=1, batch="auto", **more):
         """Seconds for the sample in the whole event loop, with its source and its sink."""
-        return run_job(self.job(times=times, **more), "--threads", threads)["loop_seconds"] / times
+        report = run_job(
+            self.job(times=times, **more), "--threads", threads, "--batch-events", batch
+        )
+        return report["loop_seconds"] / times

@@ -173,6 +173,7 @@ class Workload:
     events: int  # about a tenth of a second's worth
     rowwise: bool = True
     per_event: bool = False  # its output; otherwise that has the rows of collection 0
+    exact: bool = False  # every event has the mean number of rows
 
     def model(self):
         torch.manual_seed(1)
@@ -180,6 +181,8 @@ class Workload:
 
     def counts(self):
         """By collection, the rows of each event. Some events are empty."""
+        if self.exact:
+            return [np.full(self.events, mean) for mean in self.mean_rows]
         random = np.random.default_rng(2)
         counts = [random.poisson(mean, self.events) for mean in self.mean_rows]
         kept = (random.random(self.events) > 0.02) & (counts[0] > 0)
@@ -214,3 +217,18 @@ WORKLOADS = {
     "images": Workload(Images, (Input(shape=(3, 9, 9)),), (35,), 50),
     "cloud": Workload(Cloud, (Input(shape=(7, 48)), Input(shape=(1, 48), kind="mask")), (4,), 8),
 }
+
+
+def random_mlp(seed):
+    """A label and a workload: widths from 7 to 1,024, and 1 to 100,000 rows in all."""
+    random = np.random.default_rng(100 + seed)
+    widths = [
+        round(np.exp(random.uniform(np.log(7), np.log(1024)))) for _ in range(random.integers(3, 6))
+    ]
+    activation = [nn.ReLU, nn.Tanh, nn.GELU, nn.SiLU, nn.ELU, nn.LeakyReLU][seed % 6]
+    rows = round(10 ** (5 * (seed % 12) / 11))
+    events = max(1, rows // 25)
+    workload = Workload(
+        lambda: mlp(widths, activation), (Input(widths[0]),), (rows // events,), events, exact=True
+    )
+    return f"{'-'.join(map(str, widths))} {activation.__name__}", workload

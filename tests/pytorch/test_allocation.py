@@ -57,15 +57,17 @@ def test_a_killed_job_leaves_only_its_work_folder(cli):
     }
 
 
-def test_modules_and_threads_share_one_copy_of_the_weights(cli):
+@pytest.mark.parametrize("engine", ["aot", "graph"])
+def test_modules_and_threads_share_one_copy_of_the_weights(cli, engine):
+    cli.engine = engine
     small = {"net": module("tagger", [TOY], [["Jet.p", "Jet.q"]])}
     base = cli.run(toy_job(5000, small), "--threads", 8).report["peak_memory_bytes"]
     modules = {name: module("big", ["Jet.n_tracks"], [f"Jet.{name}"]) for name in "pqr"}
     report = cli.run(toy_job(5000, modules), "--threads", 8, "--overwrite").report
     found = output(cli)[:50]
     assert_equal(found.Jet.r, eager("big", found, lambda e: [tensor(e.Jet.n_tracks).long()]))
-    # While they are loaded, the weights are in the library too.
-    assert report["peak_memory_bytes"] < base + 220 * MIB
+    # While compiled code is loaded, the weights are in its library too.
+    assert report["peak_memory_bytes"] < base + (220 if engine == "aot" else 130) * MIB
     (cli.folder / "out.parquet").unlink()
     process = cli.start(toy_job(10**10, modules, ["Jet.p", "Jet.q", "Jet.r"]), "--backend", "cpu")
     while not list(cli.folder.glob(".*/unfinished*")):
@@ -77,7 +79,9 @@ def test_modules_and_threads_share_one_copy_of_the_weights(cli):
     assert int(status.split("RssShmem:")[1].split()[0]) << 10 < 5 * MIB
 
 
-def test_one_huge_event(cli):
+@pytest.mark.parametrize("engine", ["aot", "graph"])
+def test_one_huge_event(cli, engine):
+    cli.engine = engine
     rows = 5_000_000
     events = save(cli, Jet=collection([3, rows, 2]))
     net = module("tagger", [["Jet.a", "Jet.b", "Jet.c", "Jet.d"]], [["Jet.p", "Jet.q"]])

@@ -67,7 +67,7 @@ def test_compile_adds_code_to_a_stock_graph_and_replaces_its_own(cli):
     beamlet.add_code(path, ["cpu"])
     assert len(manifest(path)["code"]) == 1
     events = save(cli, Jet=collection(COUNTS))
-    net = {"type": "pytorch", "model": path, "outputs": [["Jet.p", "Jet.q"]]}
+    net = {"type": "pytorch", "model": path, "engine": "aot", "outputs": [["Jet.p", "Jet.q"]]}
     report = cli.run(job({"net": net | {"inputs": [[f"Jet.{f}" for f in "abcd"]]}})).report
     assert_equal(output(cli).Jet, eager("tagger", events, lambda e: [tensor(e.Jet, "abcd")]), "pq")
     assert report["modules"]["net"]["input_bytes_copied"] == 0

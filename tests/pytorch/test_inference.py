@@ -17,6 +17,14 @@ MUONS = ["Muon.a", "Muon.b", "Muon.c", "Muon.d"]
 SCORES = [["Jet.p", "Jet.q"]]
 
 
+@pytest.fixture(params=["graph", "cpu", "test", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request, cli):
+    """The graph engine on the CPU, and the aot engine on each backend."""
+    cli.engine = "graph" if request.param == "graph" else "aot"
+    cli.use(request.param.replace("graph", "cpu"))
+    return cli.backend
+
+
 def jets(event):
     return [tensor(event.Jet, "abcd")]
 
@@ -33,7 +41,7 @@ def test_real_jets_are_scored_in_place(cli, backend, data):
     expected = eager("tagger", events, lambda event: [tensor(event.Jet, fields)])
     assert_equal(output(cli).Jet, expected, "pq")
     summary = report["modules"]["tagger"]
-    assert (summary["engine"], summary["backend"]) == ("aot", backend)
+    assert (summary["engine"], summary["backend"]) == (cli.engine, backend)
     assert summary["input_bytes_copied"] == 0
     assert summary["calls"] == report["batches"] < 5
     provenance = json.loads(pq.read_schema(cli.folder / "out.parquet").metadata[b"beamlet"])
@@ -55,7 +63,9 @@ def test_a_model_sees_one_event(cli, backend, name, batch):
 
 
 @pytest.mark.parametrize("name", ["tagger", "centred"])
-def test_values_are_identical_at_any_thread_count(cli, name):
+@pytest.mark.parametrize("engine", ["aot", "graph"])
+def test_values_are_identical_at_any_thread_count(cli, name, engine):
+    cli.engine = engine
     save(cli, Jet=collection(COUNTS * 100))
     files = set()
     for threads in (1, 2, 8):
@@ -203,7 +213,9 @@ def test_indices_are_local_to_the_event(cli, backend):
     assert_equal(output(cli).Jet, expected, "pq")
 
 
-def test_a_failing_model_names_the_event(cli):
+@pytest.mark.parametrize("engine", ["aot", "graph"])
+def test_a_failing_model_names_the_event(cli, engine):
+    cli.engine = engine
     save(cli, Jet=collection([3, 3, 3]), Muon=hits([4, 4, 4], [3, 9, 3]))
     said = run(cli, "hits", code=4, **HITS).stderr
     assert "net: event 1 of in.parquet: " in said

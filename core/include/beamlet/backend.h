@@ -5,7 +5,7 @@
 #define BEAMLET_BACKEND_H
 
 #include "beamlet/plugin.h"
-#include "beamlet/tensor.h"
+#include "beamlet/primitive.h"
 
 typedef struct bl_backend bl_backend;
 
@@ -62,6 +62,9 @@ struct bl_backend {
   /* Enqueues *count += the NaNs and infinities among `n` adjacent values. */
   bl_status (*count_nonfinite)(const bl_stream *stream, const void *values, bl_dtype dtype,
                                int64_t n, int64_t *count, bl_error *error);
+
+  /* Optional: the kernels of the graph runtime. */
+  bl_status (*kernels)(const bl_device *device, const bl_kernels **kernels, bl_error *error);
 };
 
 #endif

@@ -58,6 +58,13 @@ BL_INLINE float bl_load_float(const void *data, bl_dtype dtype, int64_t i) {
   return (float)bl_load_double(data, dtype, i);
 }
 
+/* A float is cut towards zero. One that int64 cannot hold gives its least value. */
+BL_INLINE int64_t bl_load_whole(const void *data, bl_dtype dtype, int64_t i) {
+  if (!bl_dtype_is_float(dtype)) return bl_load_int(data, dtype, i);
+  double value = bl_load_double(data, dtype, i);
+  return value > -0x1p63 && value < 0x1p63 ? (int64_t)value : INT64_MIN;
+}
+
 /* Rounds to nearest, ties to even. */
 BL_INLINE uint16_t bl_bfloat16_bits(float value) {
   uint32_t bits;
@@ -66,8 +73,7 @@ BL_INLINE uint16_t bl_bfloat16_bits(float value) {
   return (uint16_t)((bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
 }
 
-/* to[i] = from[j], as Tensor.to() converts. The caller sees to it that an integer `to` gets only
- * integers that it can hold. */
+/* to[i] = from[j], as Tensor.to() converts. */
 BL_INLINE void bl_convert_value(void *to, bl_dtype to_dtype, int64_t i, const void *from,
                                 bl_dtype from_dtype, int64_t j) {
   switch (to_dtype) {
@@ -76,11 +82,11 @@ BL_INLINE void bl_convert_value(void *to, bl_dtype to_dtype, int64_t i, const vo
   case BL_F16: ((bl_half *)to)[i] = (bl_half)bl_load_float(from, from_dtype, j); break;
   case BL_BF16: ((uint16_t *)to)[i] = bl_bfloat16_bits(bl_load_float(from, from_dtype, j)); break;
 #define BL_CASE(name, type) \
-  case name: ((type *)to)[i] = (type)bl_load_int(from, from_dtype, j); break;
+  case name: ((type *)to)[i] = (type)bl_load_whole(from, from_dtype, j); break;
     BL_SIGNED_TYPES(BL_CASE)
     BL_UNSIGNED_TYPES(BL_CASE)
 #undef BL_CASE
-  default: ((uint8_t *)to)[i] = bl_load_int(from, from_dtype, j) != 0;
+  default: ((uint8_t *)to)[i] = bl_load_double(from, from_dtype, j) != 0;
   }
 }
 

@@ -11,7 +11,7 @@
 typedef enum bl_size_op {
   BL_SIZE_NUMBER,
   BL_SIZE_SYMBOL,  /* `value` numbers it within the graph */
-  BL_SIZE_UNKNOWN, /* depends on the data, or is written in a way that Beamlet cannot read */
+  BL_SIZE_UNKNOWN, /* written in a way that Beamlet cannot read */
   BL_SIZE_ADD,
   BL_SIZE_SUB,
   BL_SIZE_MUL,
@@ -39,7 +39,7 @@ BL_API const bl_size *bl_size_leaf(bl_arena *arena, bl_size_op op, int64_t value
 /* Folds numbers. An unknown operand makes the result unknown. */
 BL_API const bl_size *bl_size_apply(bl_arena *arena, bl_size_op op, const bl_size *left,
                                     const bl_size *right);
-/* False if it is unknown, overflows or divides by zero. */
+/* False if it is unknown, overflows or divides by zero. A negative symbol is unknown. */
 BL_API bool bl_size_eval(const bl_size *size, const int64_t *symbols, int64_t *value);
 /* Whether the size is `factor` times one symbol. */
 BL_API bool bl_size_multiple(const bl_size *size, int *symbol, int64_t *factor);
@@ -49,6 +49,7 @@ BL_API bool bl_size_multiple(const bl_size *size, int *symbol, int64_t *factor);
 typedef enum bl_value_kind {
   BL_VALUE_TENSOR,
   BL_VALUE_SIZE, /* an integer or a condition, in shape[0] */
+  BL_VALUE_REAL, /* a Python float that is calculated from sizes or data */
   BL_VALUE_OTHER
 } bl_value_kind;
 
@@ -60,6 +61,8 @@ typedef struct bl_value {
   const bl_size *shape[BL_MAX_RANK];
   /* For a weight or another stored tensor: its name in the model. */
   const char *stored;
+  /* Its shape and strides when the graph was traced, which tell whether a reshape was a view. */
+  bl_tensor traced;
 } bl_value;
 
 typedef enum bl_item_kind {
@@ -109,6 +112,8 @@ typedef struct bl_graph {
   size_t n_symbols;
 } bl_graph;
 
+/* The value that an item refers to, or NULL. */
+BL_API const bl_value *bl_item_value(const bl_graph *graph, const bl_item *item);
 /* NULL if the argument is absent or None. */
 BL_API const bl_argument *bl_operation_argument(const bl_operation *operation, const char *name);
 /* The argument if it is a plain integer or bool, and otherwise `fallback`. */
@@ -123,6 +128,9 @@ typedef struct bl_rows {
   bool rowwise;
   const char *why_not;
   size_t row_bytes; /* of the widest value, for each row */
+  /* By operation: whether it may take the rows of many events at once, one event's after another's,
+   * if its other arguments are the same for all. */
+  const bool *joinable;
 } bl_rows;
 
 BL_API bl_rows bl_graph_rows(bl_arena *arena, const bl_graph *graph);

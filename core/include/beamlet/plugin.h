@@ -1,16 +1,24 @@
-/* Plugins: shared objects that offer modules, file formats, generators, backends and engines. */
+/* Plugins: shared objects that offer modules, file formats, generators, backends, engines and
+ * handlers of a graph's operators. */
 #ifndef BEAMLET_PLUGIN_H
 #define BEAMLET_PLUGIN_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-#include "beamlet/status.h"
+#include "beamlet/arena.h"
 
 /* Rises whenever a public struct or function changes. A plugin with another number is refused. */
 #define BL_INTERFACE_VERSION 1
 
-typedef enum bl_kind { BL_MODULE, BL_FORMAT, BL_GENERATOR, BL_BACKEND, BL_ENGINE } bl_kind;
+typedef enum bl_kind {
+  BL_MODULE,
+  BL_FORMAT,
+  BL_GENERATOR,
+  BL_BACKEND,
+  BL_ENGINE,
+  BL_HANDLER
+} bl_kind;
 
 /* `item` is the struct of that kind, such as a bl_module. Each begins with its name. */
 typedef struct bl_offer {
@@ -34,6 +42,8 @@ typedef struct bl_plugin {
 /* The plugins that one job can see. Used on the thread that opens the job. */
 typedef struct bl_registry bl_registry;
 
+/* Sees the built-in offers, Beamlet's own plugins and the folders of BEAMLET_PLUGIN_PATH. */
+BL_API bl_registry *bl_registry_new(bl_arena *arena);
 /* Finds an offer, loading its plugin if need be. `*item` is NULL if nothing has that name.
  * Plugins stay loaded until the process ends. */
 BL_API BL_MUST_USE bl_status bl_registry_find(bl_registry *registry, bl_kind kind, const char *name,

@@ -73,24 +73,44 @@ static bl_status open_entry(const bl_archive *archive, const char *name, zip_fil
   return BL_OK;
 }
 
+/* Closes the entry. Its checksum is compared at its end. */
+static bl_status read_all(zip_file_t *entry, const char *name, void *data, size_t size,
+                          bl_error *error) {
+  char beyond = 0;
+  bool good =
+      zip_fread(entry, data, size) == (zip_int64_t)size && zip_fread(entry, &beyond, 1) == 0;
+  bl_status status = good ? BL_OK : damaged(name, zip_file_strerror(entry), error);
+  zip_fclose(entry);
+  return status;
+}
+
 bl_status bl_archive_read(const bl_archive *archive, const char *name, char **data, size_t *size,
                           bl_error *error) {
   zip_file_t *entry = NULL;
   BL_TRY(open_entry(archive, name, &entry, size, error));
-  bl_status status = BL_OK;
-  char *bytes = *size < (size_t)1 << 40 ? malloc(*size + 1) : NULL;
+  char *bytes = *size < (size_t)1 << 40 ? calloc(*size + 1, 1) : NULL;
   if (!bytes) {
-    status = BL_FAIL(error, BL_ERR_MODULE, "its entry %s is too large for this machine", name);
-  } else if (zip_fread(entry, bytes, *size) != (zip_int64_t)*size ||
-             zip_fread(entry, bytes + *size, 1) != 0) { /* the checksum is compared at the end */
-    status = damaged(name, zip_file_strerror(entry), error);
-    free(bytes);
-  } else {
-    bytes[*size] = '\0';
-    *data = bytes;
+    zip_fclose(entry);
+    return BL_FAIL(error, BL_ERR_MODULE, "its entry %s is too large for this machine", name);
   }
-  zip_fclose(entry);
+  bl_status status = read_all(entry, name, bytes, *size, error);
+  if (status == BL_OK) {
+    *data = bytes;
+  } else {
+    free(bytes);
+  }
   return status;
+}
+
+bl_status bl_archive_read_into(const bl_archive *archive, const char *name, void *data, size_t size,
+                               bool *fits, bl_error *error) {
+  zip_file_t *entry = NULL;
+  size_t own = 0;
+  BL_TRY(open_entry(archive, name, &entry, &own, error));
+  *fits = own == size;
+  if (*fits) return read_all(entry, name, data, size, error);
+  zip_fclose(entry);
+  return BL_OK;
 }
 
 bl_status bl_archive_json(const bl_archive *archive, const char *name, json_t **json,

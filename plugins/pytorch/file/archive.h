@@ -27,6 +27,9 @@ const char *bl_archive_next(const bl_archive *archive, const char *prefix, const
 /* The caller frees `*data`, which has a NUL after its `*size` bytes. */
 BL_MUST_USE bl_status bl_archive_read(const bl_archive *archive, const char *name, char **data,
                                       size_t *size, bl_error *error);
+/* Reads an entry if it has exactly that size, and otherwise sets `*fits` to false. */
+BL_MUST_USE bl_status bl_archive_read_into(const bl_archive *archive, const char *name, void *data,
+                                           size_t size, bool *fits, bl_error *error);
 /* Gives a new reference. */
 BL_MUST_USE bl_status bl_archive_json(const bl_archive *archive, const char *name, json_t **json,
                                       bl_error *error);

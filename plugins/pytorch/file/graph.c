@@ -29,6 +29,13 @@ static const bl_size *read_size(const reader *r, const json_t *size) {
                       number ? json_integer_value(number) : json_is_true(truth));
 }
 
+/* A size as it was in the example. */
+static int64_t traced(const json_t *size) {
+  const json_t *hint = json_object_get(json_object_get(size, "as_expr"), "hint");
+  json_int_t value = json_integer_value(json_object_get(hint ? hint : size, "as_int"));
+  return value > 0 && value < INT32_MAX ? value : 0;
+}
+
 static bl_value *add_value(reader *r, const char *name, bl_value_kind kind) {
   json_object_set_new(r->indices, name, json_integer((json_int_t)r->graph->n_values));
   bl_value *value = BL_PUSH(r->model->arena, r->graph->values, r->graph->n_values);
@@ -50,16 +57,21 @@ static void read_values(reader *r, const json_t *graph) {
       const bl_size *size = read_size(r, json_array_get(sizes, (size_t)value->rank));
       bool negative = size->op == BL_SIZE_NUMBER && size->value < 0;
       value->shape[value->rank] = negative ? read_size(r, NULL) : size;
+      value->traced.shape[value->rank] = traced(json_array_get(sizes, (size_t)value->rank));
+      value->traced.strides[value->rank] =
+          traced(json_array_get(json_object_get(meta, "strides"), (size_t)value->rank));
     }
   }
   for (size_t i = 0; i < BL_COUNT(SIZES); i++) {
     json_object_foreach(json_object_get(graph, SIZES[i]), name, meta) {
       const bl_size *size = read_size(r, meta);
-      add_value(r, name, BL_VALUE_SIZE)->shape[0] = size;
+      bl_value *value = add_value(r, name, BL_VALUE_SIZE);
+      value->dtype = BL_I64;
+      value->shape[0] = size;
     }
   }
   json_object_foreach(json_object_get(graph, "sym_float_values"), name, meta) {
-    add_value(r, name, BL_VALUE_OTHER);
+    add_value(r, name, BL_VALUE_REAL)->dtype = BL_F32;
   }
 }
 
@@ -140,6 +152,19 @@ static void name_operation(bl_arena *arena, const char *target, bl_operation *op
   operation->op = registered && strncmp(name, ATEN, strlen(ATEN)) == 0 ? name + strlen(ATEN) : name;
 }
 
+static bl_status read_results(const reader *r, const json_t *outputs, bl_operation *operation) {
+  bl_arena *arena = r->model->arena;
+  for (size_t i = 0; i < json_array_size(outputs); i++) {
+    bl_argument results = {0};
+    BL_TRY(read_argument(r, json_array_get(outputs, i), operation, &results));
+    for (size_t j = 0; j < results.n_items; j++) {
+      if (results.items[j].kind != BL_ITEM_VALUE) continue;
+      *BL_PUSH(arena, operation->results, operation->n_results) = (int)results.items[j].integer;
+    }
+  }
+  return BL_OK;
+}
+
 static bl_status read_operation(const reader *r, const json_t *node, bl_operation *operation) {
   bl_arena *arena = r->model->arena;
   const char *target = json_string_value(json_object_get(node, "target"));
@@ -156,12 +181,98 @@ static bl_status read_operation(const reader *r, const json_t *node, bl_operatio
       return BL_MALFORMED(r->error, "graph");
     BL_TRY(read_argument(r, json_object_get(input, "arg"), operation, argument));
   }
-  for (size_t i = 0; i < json_array_size(outputs); i++) {
-    bl_argument results = {0};
-    BL_TRY(read_argument(r, json_array_get(outputs, i), operation, &results));
-    for (size_t j = 0; j < results.n_items; j++) {
-      if (results.items[j].kind != BL_ITEM_VALUE) continue;
-      *BL_PUSH(arena, operation->results, operation->n_results) = (int)results.items[j].integer;
+  return read_results(r, outputs, operation);
+}
+
+static bl_status read_nodes(reader *r, const json_t *graph);
+
+/* Reads a sub-graph into the graph, with `operands` as its inputs, and gives its outputs. */
+static bl_status splice(const reader *outer, const json_t *graph, const bl_item *operands,
+                        size_t n_operands, bl_operation *results) {
+  reader r = {outer->model, outer->graph, json_object(), outer->error};
+  const json_t *inputs = json_object_get(graph, "inputs");
+  const json_t *outputs = json_object_get(graph, "outputs");
+  bl_status status = json_array_size(inputs) == n_operands ? BL_OK : BL_MALFORMED(r.error, "graph");
+  read_values(&r, graph);
+  for (size_t i = 0; status == BL_OK && i < n_operands; i++) {
+    bl_argument input = {0};
+    status = read_argument(&r, json_array_get(inputs, i), results, &input);
+    const bl_value *own =
+        status == BL_OK && input.n_items ? bl_item_value(r.graph, input.items) : NULL;
+    if (own && operands[i].kind == BL_ITEM_VALUE)
+      json_object_set_new(r.indices, own->name, json_integer(operands[i].integer));
+  }
+  if (status == BL_OK) status = read_nodes(&r, graph);
+  if (status == BL_OK) status = read_results(&r, outputs, results);
+  json_decref(r.indices);
+  return status;
+}
+
+static bool has_open_shape(const reader *r, const bl_operation *operation) {
+  for (size_t i = 0; i < operation->n_results; i++) {
+    const bl_value *value = &r->graph->values[operation->results[i]];
+    for (int d = 0; d < value->rank; d++) {
+      const bl_size *size = value->shape[d];
+      if (size->op != BL_SIZE_NUMBER &&
+          (size->op != BL_SIZE_SYMBOL || r->model->symbols[size->value].name[0] != 's'))
+        return true;
+    }
+  }
+  return false;
+}
+
+static void add_plain(reader *r, const char *op, const bl_item *items, size_t n, int result) {
+  bl_arena *arena = r->model->arena;
+  bl_operation *operation = BL_PUSH(arena, r->graph->operations, r->graph->n_operations);
+  *operation = (bl_operation){
+      op, "default", BL_NEW(arena, bl_argument, n), n, BL_NEW(arena, int, 1), 1, false};
+  operation->results[0] = result;
+  for (size_t i = 0; i < n; i++) {
+    operation->arguments[i] = (bl_argument){"", BL_NEW(arena, bl_item, 1), 1};
+    operation->arguments[i].items[0] = items[i];
+  }
+}
+
+/* A no_grad block becomes its operations, and a cond both its branches and a choice. */
+static bl_status read_nested(reader *r, const json_t *node, const bl_operation *whole,
+                             size_t n_graphs) {
+  bl_item *operands = NULL;
+  size_t n_operands = 0;
+  bl_operation branches[2] = {{0}};
+  for (const bl_argument *argument = whole->arguments + 1 + n_graphs;
+       argument < whole->arguments + whole->n_arguments; argument++) {
+    for (size_t i = 0; i < argument->n_items; i++)
+      *BL_PUSH(r->model->arena, operands, n_operands) = argument->items[i];
+  }
+  for (size_t i = 0; i < n_graphs; i++) {
+    const json_t *argument =
+        json_object_get(json_array_get(json_object_get(node, "inputs"), 1 + i), "arg");
+    BL_TRY(splice(r, json_object_get(json_object_get(argument, "as_graph"), "graph"), operands,
+                  n_operands, &branches[i]));
+    if (branches[i].n_results != whole->n_results) return BL_MALFORMED(r->error, "graph");
+  }
+  for (size_t i = 0; i < whole->n_results; i++) {
+    bl_item items[3] = {whole->arguments[0].items[0]};
+    for (size_t g = 0; g < n_graphs; g++)
+      items[1 + g] = (bl_item){.kind = BL_ITEM_VALUE, .integer = branches[g].results[i]};
+    add_plain(r, n_graphs == 1 ? "alias" : "where", items + (n_graphs == 1), 2 * n_graphs - 1,
+              whole->results[i]);
+  }
+  return BL_OK;
+}
+
+static bl_status read_nodes(reader *r, const json_t *graph) {
+  const json_t *nodes = json_object_get(graph, "nodes");
+  for (size_t i = 0; i < json_array_size(nodes); i++) {
+    bl_operation operation = {0};
+    BL_TRY(read_operation(r, json_array_get(nodes, i), &operation));
+    size_t n_graphs = strcmp(operation.op, "higher_order.wrap_with_set_grad_enabled") == 0;
+    if (strcmp(operation.op, "higher_order.cond") == 0 && !has_open_shape(r, &operation))
+      n_graphs = 2;
+    if (n_graphs && operation.n_arguments > n_graphs && operation.arguments[0].n_items == 1) {
+      BL_TRY(read_nested(r, json_array_get(nodes, i), &operation, n_graphs));
+    } else {
+      *BL_PUSH(r->model->arena, r->graph->operations, r->graph->n_operations) = operation;
     }
   }
   return BL_OK;
@@ -169,12 +280,6 @@ static bl_status read_operation(const reader *r, const json_t *node, bl_operatio
 
 bl_status bl_read_graph(bl_model *model, const json_t *graph, json_t *indices, bl_error *error) {
   reader r = {model, &model->graph, indices, error};
-  const json_t *nodes = json_object_get(graph, "nodes");
   read_values(&r, graph);
-  r.graph->n_operations = json_array_size(nodes);
-  r.graph->operations = BL_NEW(model->arena, bl_operation, r.graph->n_operations);
-  for (size_t i = 0; i < r.graph->n_operations; i++) {
-    BL_TRY(read_operation(&r, json_array_get(nodes, i), &r.graph->operations[i]));
-  }
-  return BL_OK;
+  return read_nodes(&r, graph);
 }

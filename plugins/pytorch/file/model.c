@@ -3,8 +3,8 @@
 
 #include "file/readers.h"
 
-#define PROGRAM "models/model.json"
 #define MANIFEST "beamlet/manifest.json"
+#define PROGRAMS "models/"
 #define PACKAGES "data/aotinductor/"
 
 static bl_status read_entry(bl_model *model, const char *name,
@@ -17,16 +17,36 @@ static bl_status read_entry(bl_model *model, const char *name,
   return status;
 }
 
-static bl_status read_packages(bl_model *model, bl_error *error) {
+/* Without a name, the one called "model", or the only one. */
+static const char *find_entry(const bl_model *model, const char *name, const char *prefix,
+                              const char *separator, const char *suffix) {
+  const char *wanted =
+      bl_arena_printf(model->arena, "%s%s%s", prefix, name ? name : "model", separator);
+  const char *found = NULL;
+  size_t count = 0;
   size_t cursor = 0;
-  const char *library = bl_archive_next(&model->archive, PACKAGES, ".so", &cursor);
-  if (!library) return BL_OK;
-  if (bl_archive_next(&model->archive, PACKAGES, ".so", &cursor)) {
-    return BL_FAIL(error, BL_ERR_MODULE, "it holds several compiled models, and Beamlet takes one");
+  for (const char *entry; (entry = bl_archive_next(&model->archive, prefix, suffix, &cursor));
+       count++) {
+    if (strncmp(entry, wanted, strlen(wanted)) == 0) return entry;
+    found = entry;
   }
-  int length = (int)(strrchr(library, '/') + 1 - library);
-  model->origin = "aoti_compile_and_package";
-  return bl_read_package(model, bl_arena_printf(model->arena, "%.*s", length, library), error);
+  return !name && count == 1 ? found : NULL;
+}
+
+static bl_status no_such_model(const bl_model *model, const char *name, bl_error *error) {
+  static const char *const PLACES[][2] = {{PROGRAMS, ".json"}, {PACKAGES, ".so"}};
+  bl_error_set(error,
+               "it has no model named '%s'; `model_name` takes one of:", name ? name : "model");
+  for (size_t i = 0; i < BL_COUNT(PLACES); i++) {
+    size_t cursor = 0;
+    for (const char *entry;
+         (entry = bl_archive_next(&model->archive, PLACES[i][0], PLACES[i][1], &cursor));) {
+      entry += strlen(PLACES[i][0]);
+      bl_error_append(error, " %.*s",
+                      (int)(i ? strcspn(entry, "/") : strlen(entry) - strlen(".json")), entry);
+    }
+  }
+  return BL_ERR_MODULE;
 }
 
 static bl_status wrong_kind(const bl_archive *archive, bl_error *error) {
@@ -35,8 +55,6 @@ static bl_status wrong_kind(const bl_archive *archive, bl_error *error) {
     kind = "a TorchScript file";
   } else if (bl_archive_has(archive, "data.pkl")) {
     kind = "a pickle from torch.save";
-  } else if (bl_archive_has(archive, "archive_format")) {
-    kind = "a .pt2 file without a model named 'model'";
   }
   return BL_FAIL(error, BL_ERR_MODULE,
                  "it is %s; write the model with beamlet.export(model, example, \"model.pt2\")",
@@ -49,19 +67,28 @@ static void label_ports(bl_arena *arena, bl_port *ports, size_t n) {
   }
 }
 
-static bl_status read_model(bl_model *model, const char *path, bl_error *error) {
+static bl_status read_model(bl_model *model, const char *path, const char *name, bl_error *error) {
   BL_TRY(bl_archive_init(&model->archive, model->arena, path, error));
-  if (bl_archive_has(&model->archive, PROGRAM)) {
-    model->origin = "torch.export.save";
-    BL_TRY(read_entry(model, PROGRAM, bl_read_program, error));
+  const char *program = find_entry(model, name, PROGRAMS, ".json", ".json");
+  const char *library = find_entry(model, name, PACKAGES, "/", ".so");
+  if (!program && !library) {
+    return bl_archive_has(&model->archive, "archive_format") ? no_such_model(model, name, error)
+                                                             : wrong_kind(&model->archive, error);
   }
-  if (model->has_graph && bl_archive_has(&model->archive, MANIFEST)) {
+  if (program) {
+    const char *own = program + strlen(PROGRAMS);
+    model->name = bl_arena_printf(model->arena, "%.*s", (int)(strlen(own) - strlen(".json")), own);
+    model->origin = "torch.export.save";
+    BL_TRY(read_entry(model, program, bl_read_program, error));
+  }
+  if (program && bl_archive_has(&model->archive, MANIFEST)) {
     model->origin = "beamlet.export";
     BL_TRY(read_entry(model, MANIFEST, bl_read_manifest, error));
-  } else {
-    BL_TRY(read_packages(model, error));
+  } else if (library) {
+    int length = (int)(strrchr(library, '/') + 1 - library);
+    model->origin = "aoti_compile_and_package";
+    BL_TRY(bl_read_package(model, bl_arena_printf(model->arena, "%.*s", length, library), error));
   }
-  if (!model->origin) return wrong_kind(&model->archive, error);
   if (model->n_inputs == 0 || model->n_outputs == 0 || model->n_inputs > BL_MAX_PORTS ||
       model->n_outputs > BL_MAX_PORTS) {
     return BL_FAIL(error, BL_ERR_MODULE, "a model must have 1 to %d inputs, and as many outputs",
@@ -72,11 +99,11 @@ static bl_status read_model(bl_model *model, const char *path, bl_error *error) 
   return BL_OK;
 }
 
-bl_status bl_model_new(const char *path, bl_model **model, bl_error *error) {
+bl_status bl_model_new(const char *path, const char *name, bl_model **model, bl_error *error) {
   bl_arena *arena = bl_arena_new();
   bl_model *fresh = BL_NEW(arena, bl_model, 1);
   *fresh = (bl_model){.arena = arena, .tolerance = 1e-4, .rows.why_not = "the file has no graph"};
-  bl_status status = read_model(fresh, path, error);
+  bl_status status = read_model(fresh, path, name, error);
   if (status == BL_OK) {
     *model = fresh;
   } else {

@@ -73,6 +73,7 @@ typedef struct bl_model {
   const char *origin; /* the function that wrote the file */
 
   bool has_graph;
+  const char *name; /* of the graph in the file */
   bl_graph graph;
   bl_rows rows;
   bl_port *inputs, *outputs;
@@ -89,7 +90,9 @@ typedef struct bl_model {
   double tolerance; /* of a result, relative to the largest in its tensor */
 } bl_model;
 
-BL_MUST_USE bl_status bl_model_new(const char *path, bl_model **model, bl_error *error);
+/* `name` picks one of several models in the file. With NULL it is "model", or the only one. */
+BL_MUST_USE bl_status bl_model_new(const char *path, const char *name, bl_model **model,
+                                   bl_error *error);
 /* Takes NULL. */
 void bl_model_free(bl_model *model);
 

@@ -106,11 +106,12 @@ static const char *until(parser *p, const char *ends) {
   return bl_arena_printf(p->model->arena, "%.*s", length, p->at - length);
 }
 
-/* After "Symbol('". Those that start with s are the inputs' sizes; the others depend on data. */
+/* After "Symbol('". Those that start with s are the inputs' sizes; the others depend on data, and
+ * have a value only once the graph runs. */
 static const bl_size *parse_symbol(parser *p) {
   const char *name = until(p, "'");
   until(p, ")");
-  int symbol = name[0] == 's' ? bl_symbol_named(p->model, name) : -1;
+  int symbol = bl_symbol_named(p->model, name);
   return take(p, ")") && symbol >= 0 ? leaf(p, BL_SIZE_SYMBOL, symbol) : fail(p);
 }
 

@@ -16,8 +16,8 @@ static bl_status call(bl_caller *caller, bl_error *error) {
 /* Checks each event's sizes against the graph, and with `run` calls the model on it. */
 static bl_status each_event(bl_caller *caller, bool run, bl_error *error) {
   for (int64_t event = 0; event < bl_batch_events(caller->batch); event++) {
-    if (!bl_caller_span_event(caller, event)) continue;
-    bl_status status = bl_caller_admits(caller, run, error);
+    if (!bl_caller_span_events(caller, event, 1)) continue;
+    bl_status status = bl_caller_admits(caller, run || caller->m->lifted, error);
     if (status == BL_OK && run) status = call(caller, error);
     if (status == BL_OK) continue;
     bl_batch_blame(caller->batch, event);
@@ -58,7 +58,8 @@ static bl_status each_chunk(bl_caller *caller, bl_error *error) {
 
 static bl_status run_joined(bl_caller *caller, bl_error *error) {
   if (caller->m->check_events) BL_TRY(each_event(caller, false, error));
-  bl_status status = each_chunk(caller, error);
+  if (!bl_caller_span_events(caller, 0, bl_batch_events(caller->batch))) return BL_OK;
+  bl_status status = caller->m->lifted ? call(caller, error) : each_chunk(caller, error);
   /* A guard may rule out a chunk's size but no event's. If the model itself has failed, this finds
    * the event. */
   return status == BL_ERR_MODULE ? each_event(caller, true, error) : status;

@@ -14,6 +14,7 @@ void bl_caller_init(bl_caller *caller, const bl_inference *m) {
   *caller = (bl_caller){.m = m,
                         .arena = arena,
                         .offsets = BL_NEW(arena, const int64_t *, m->n_axes),
+                        .in_offsets = BL_NEW(arena, const int64_t *, file->n_inputs),
                         .spans = BL_NEW(arena, bl_span, m->n_axes),
                         .in_tables = new_tables(arena, m->in, file->n_inputs),
                         .out_tables = new_tables(arena, m->out, file->n_outputs),
@@ -68,10 +69,12 @@ bool bl_caller_has_work(const bl_caller *caller) {
   return false;
 }
 
-bool bl_caller_span_event(bl_caller *caller, int64_t event) {
+bool bl_caller_span_events(bl_caller *caller, int64_t first, int64_t count) {
+  caller->first_event = first;
+  caller->n_events = count;
   for (size_t a = 0; a < caller->m->n_axes; a++) {
-    const int64_t *offsets = caller->offsets[a];
-    bl_caller_span(caller, a, offsets[event], offsets[event + 1] - offsets[event]);
+    const int64_t *offsets = caller->offsets[a] + first;
+    bl_caller_span(caller, a, offsets[0], offsets[count] - offsets[0]);
   }
   return bl_caller_has_work(caller);
 }
@@ -81,7 +84,9 @@ bl_status bl_caller_admits(bl_caller *caller, bool as_call, bl_error *error) {
   for (size_t i = 0; i < m->file->n_inputs; i++) {
     const bl_span *span = &caller->spans[m->in[i].axis];
     bl_tensor table = bl_table_shape(&m->in[i], as_call ? span->padded : span->count);
-    caller->inputs[i] = bl_table_to_model(&m->in[i], &table);
+    bl_binding one_event = m->in[i];
+    one_event.stacked = false;
+    caller->inputs[i] = bl_table_to_model(&one_event, &table);
   }
   return bl_model_admits(m->file, as_call ? m->loaded->code : NULL, caller->inputs, caller->symbols,
                          error);
@@ -99,6 +104,8 @@ static bl_status gather(bl_caller *caller, size_t i, bl_error *error) {
   const bl_span *span = &caller->spans[binding->axis];
   bl_tensor *input = &caller->inputs[i];
   struct bl_gathered *scratch = &caller->gathered[i];
+  bl_tensor table = bl_table_shape(binding, span->padded);
+  *input = bl_table_to_model(binding, &table);
   if (!bl_layout_apply(&caller->m->loaded->code->layouts[i], input, false)) {
     return BL_FAIL(error, BL_ERR_MODULE,
                    "input %s of shape %s does not fit its code's fixed strides",
@@ -110,7 +117,7 @@ static bl_status gather(bl_caller *caller, size_t i, bl_error *error) {
     BL_TRY(bl_batch_scratch(caller->batch, scratch->size, &scratch->data, error));
   }
   input->data = scratch->data;
-  bl_tensor table = bl_model_to_table(binding, input);
+  table = bl_model_to_table(binding, input);
   for (size_t r = 0; r < binding->n_runs; r++) {
     const bl_run *run = &binding->runs[r];
     bl_tensor from = bl_tensor_slice(&caller->in_tables[i][r], 0, span->first, span->count);
@@ -154,11 +161,33 @@ static bl_status check_output(const bl_caller *caller, size_t i, bl_error *error
                  bl_shape_label(wanted.shape, wanted.rank).text);
 }
 
+/* Offers the graph engine an output's own columns, where the plan has made sure of its shape. */
+static bool is_written_in_place(const bl_caller *caller, size_t i) {
+  const bl_inference *m = caller->m;
+  const bl_binding *binding = &m->out[i];
+  const bl_span *span = &caller->spans[binding->axis];
+  return m->loaded->program && m->joined && binding->n_runs == 1 && span->padded == span->count &&
+         binding->type.dtype == binding->port->value->dtype;
+}
+
 bl_status bl_caller_run(bl_caller *caller, bl_error *error) {
-  const bl_loaded *loaded = caller->m->loaded;
-  bl_engine_call call = {bl_batch_stream(caller->batch), caller->inputs, loaded->file->n_inputs,
-                         caller->outputs, loaded->file->n_outputs};
-  for (size_t i = 0; i < call.n_inputs; i++) BL_TRY(set_input(caller, i, error));
+  const bl_inference *m = caller->m;
+  const bl_loaded *loaded = m->loaded;
+  bl_engine_call call = {bl_batch_stream(caller->batch),   caller->inputs,
+                         loaded->file->n_inputs,           caller->outputs,
+                         loaded->file->n_outputs,          caller->symbols,
+                         m->lifted ? caller->n_events : 0, caller->in_offsets};
+  for (size_t i = 0; i < call.n_inputs; i++) {
+    caller->in_offsets[i] = caller->offsets[m->in[i].axis] + caller->first_event;
+    BL_TRY(set_input(caller, i, error));
+  }
+  for (size_t i = 0; i < call.n_outputs; i++) {
+    caller->outputs[i].data = NULL;
+    if (!is_written_in_place(caller, i)) continue;
+    const bl_span *span = &caller->spans[m->out[i].axis];
+    bl_tensor table = bl_tensor_slice(caller->out_tables[i], 0, span->first, span->count);
+    caller->outputs[i] = bl_table_to_model(&m->out[i], &table);
+  }
   bl_batch_count(caller->batch, BL_CALLS, 1);
   BL_TRY(loaded->engine->run(loaded->handle, &caller->session, &call, error));
   for (size_t i = 0; i < call.n_outputs; i++) BL_TRY(check_output(caller, i, error));
@@ -169,6 +198,7 @@ bl_status bl_caller_store(bl_caller *caller, bl_error *error) {
   for (size_t i = 0; i < caller->m->file->n_outputs; i++) {
     const bl_binding *binding = &caller->m->out[i];
     const bl_span *span = &caller->spans[binding->axis];
+    if (is_written_in_place(caller, i)) continue;
     bl_tensor table = bl_model_to_table(binding, &caller->outputs[i]);
     table.shape[0] = span->count;
     for (size_t r = 0; r < binding->n_runs; r++) {

@@ -15,9 +15,11 @@ typedef struct bl_caller {
   bl_arena *arena;
   void *session;
   bl_batch *batch;
-  const int64_t **offsets; /* by axis */
-  bl_span *spans;          /* by axis; set before each call */
-  bl_tensor **in_tables;   /* by input and run: all rows of the batch */
+  const int64_t **offsets;       /* by axis */
+  const int64_t **in_offsets;    /* by input: from the call's first event on */
+  int64_t first_event, n_events; /* of a lifted call */
+  bl_span *spans;                /* by axis; set before each call */
+  bl_tensor **in_tables;         /* by input and run: all rows of the batch */
   bl_tensor **out_tables;
   bl_tensor *inputs, *outputs; /* of the call */
   int64_t *symbols;
@@ -35,13 +37,13 @@ void bl_caller_begin(bl_caller *caller, bl_batch *batch);
 void bl_caller_span(bl_caller *caller, size_t axis, int64_t first, int64_t count);
 /* False if no output has a row in the spans. */
 bool bl_caller_has_work(const bl_caller *caller);
-/* Sets the spans to one event, and returns bl_caller_has_work. */
-bool bl_caller_span_event(bl_caller *caller, int64_t event);
+/* Sets the spans to some events, and returns bl_caller_has_work. */
+bool bl_caller_span_events(bl_caller *caller, int64_t first, int64_t count);
 /* Whether the spans suit the model: as one event, or with `as_call` as one call of its code. */
 BL_MUST_USE bl_status bl_caller_admits(bl_caller *caller, bool as_call, bl_error *error);
 /* Runs the model on spans that suit a call, and checks the shapes of `outputs`. */
 BL_MUST_USE bl_status bl_caller_run(bl_caller *caller, bl_error *error);
-/* Puts those outputs in their columns. */
+/* Puts those outputs that the engine has not written in place in their columns. */
 BL_MUST_USE bl_status bl_caller_store(bl_caller *caller, bl_error *error);
 
 #endif

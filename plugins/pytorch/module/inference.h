@@ -20,7 +20,8 @@ typedef struct bl_binding {
   size_t n_columns;
   bl_type type;
   bool has_rows, has_columns;
-  size_t axis; /* which of the module's collections it belongs to */
+  bool stacked; /* a lifted call has the first dimension even so, for its events */
+  size_t axis;  /* which of the module's collections it belongs to */
   bl_run *runs;
   size_t n_runs;
 } bl_binding;
@@ -36,9 +37,11 @@ typedef struct bl_axis {
 typedef struct bl_inference {
   /* Parameters. */
   const char *model;
+  const char *model_name;
   const bl_node *inputs;
   const bl_node *outputs;
   int engine;
+  int precision; /* 1 for bf16 */
   bool rowwise;
 
   const bl_model *file;
@@ -47,6 +50,7 @@ typedef struct bl_inference {
   bl_axis *axes;
   size_t n_axes;
 
+  bool lifted;       /* a call has the whole batch, with its offsets */
   bool joined;       /* events go into one call */
   bool check_events; /* each event's sizes must be checked even so */
   bool spot_check;   /* only the user says that they may be joined */

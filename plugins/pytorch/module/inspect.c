@@ -50,7 +50,7 @@ static void print_code(const bl_model *model, const bl_code *code, FILE *out) {
 
 static bl_status inspect(const char *path, FILE *out, bl_error *error) {
   bl_model *model = NULL;
-  BL_TRY(bl_model_new(path, &model, error));
+  BL_TRY(bl_model_new(path, NULL, &model, error));
   fprintf(out, "%s: a model from %s\n", path, model->origin);
   print_ports(model, "inputs", model->inputs, model->n_inputs, out);
   print_limits(model, out);

@@ -14,20 +14,21 @@ static void release_file(void *file) {
   bl_model_free(file);
 }
 
-bl_status bl_loaded_file(bl_setup *setup, const char *path, const bl_model **file,
+bl_status bl_loaded_file(bl_setup *setup, const char *path, const char *name, const bl_model **file,
                          bl_error *error) {
   const char *sha256 = NULL;
   BL_TRY(bl_setup_file(setup, path, &sha256, error));
-  void **shared = bl_setup_shared(setup, bl_arena_printf(bl_setup_arena(setup), "model %s", sha256),
-                                  release_file);
-  if (!*shared) BL_TRY(bl_model_new(path, (bl_model **)shared, error));
+  const char *key = bl_arena_printf(bl_setup_arena(setup), "model %s %s", sha256, name ? name : "");
+  void **shared = bl_setup_shared(setup, key, release_file);
+  if (!*shared) BL_TRY(bl_model_new(path, name, (bl_model **)shared, error));
   *file = *shared;
   return BL_OK;
 }
 
 static void release_loaded(void *object) {
   bl_loaded *loaded = object;
-  if (loaded->handle) loaded->engine->unload(loaded->handle);
+  bl_program_free(loaded->program);
+  if (loaded->handle && !loaded->program) loaded->engine->unload(loaded->handle);
   if (loaded->library < 0) return;
   /* The loader knows a library by its path. If it keeps this one, no other may get that number. */
   void *kept = dlopen(loaded->library_path, RTLD_NOW | RTLD_NOLOAD);
@@ -38,16 +39,41 @@ static void release_loaded(void *object) {
   }
 }
 
-bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file, bl_loaded **loaded,
-                           bl_error *error) {
+/* The graph where every operator is native; else compiled code; else the graph with ATen's help. */
+static bl_status choose(bl_setup *setup, bl_engine_choice choice, bool bfloat16, bl_loaded *loaded,
+                        bl_error *error) {
+  if (choice == BL_AOT_ENGINE) return bl_choose_code(setup, loaded, error);
+  bl_loaded compiled = *loaded;
+  bl_status status = bl_choose_graph(setup, bfloat16, loaded, error);
+  if (choice == BL_GRAPH_ENGINE || status == BL_ERR_DEVICE ||
+      (status == BL_OK && !bl_program_describe(loaded->program)->last_handled)) {
+    return status;
+  }
+  bl_error why_not;
+  if (bl_choose_code(setup, &compiled, &why_not) == BL_OK) {
+    bl_program_free(loaded->program);
+    *loaded = compiled;
+    return BL_OK;
+  }
+  if (status == BL_OK) return BL_OK;
+  bool tried = loaded->file->has_graph && bl_setup_device(setup)->backend->kernels;
+  return BL_FAIL(error, status, "%s%s%s", tried ? error->message : "", tried ? ", and " : "",
+                 why_not.message);
+}
+
+bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file, bl_engine_choice choice,
+                           bool bfloat16, bl_loaded **loaded, bl_error *error) {
   bl_arena *arena = bl_setup_arena(setup);
-  const char *key = bl_arena_printf(arena, "model %p on %p", (const void *)file,
-                                    (const void *)bl_setup_device(setup));
+  bl_loaded *fresh = BL_NEW(arena, bl_loaded, 1);
+  *fresh = (bl_loaded){.file = file, .library = -1};
+  BL_TRY(choose(setup, choice, bfloat16, fresh, error));
+  const char *key =
+      bl_arena_printf(arena, "model %p on %p by %s %d", (const void *)file,
+                      (const void *)bl_setup_device(setup), fresh->engine->name, bfloat16);
   void **shared = bl_setup_shared(setup, key, release_loaded);
-  if (!*shared) {
-    bl_loaded *fresh = BL_NEW(arena, bl_loaded, 1);
-    *fresh = (bl_loaded){.file = file, .library = -1};
-    BL_TRY(bl_choose_code(setup, fresh, error));
+  if (*shared) {
+    release_loaded(fresh);
+  } else {
     *shared = fresh;
   }
   *loaded = *shared;
@@ -119,6 +145,11 @@ static void drop_stored_weights(const bl_loaded *loaded) {
 
 bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error) {
   if (loaded->handle) return BL_OK;
+  if (loaded->program) {
+    BL_TRY(bl_model_load_program(loaded->file, loaded->program, error));
+    loaded->handle = loaded->program;
+    return bl_trial_references(loaded, setup, error);
+  }
   bl_engine_spec spec = {.device = bl_setup_device(setup),
                          .registry = bl_setup_registry(setup),
                          .folder = "",

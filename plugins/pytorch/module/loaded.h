@@ -4,28 +4,36 @@
 
 #include "beamlet/module.h"
 #include "engine.h"
-#include "file/model.h"
+#include "file/compile.h"
 
 typedef struct bl_loaded {
   const bl_model *file;
   const bl_code *code;
   const bl_engine *engine;
-  void *handle; /* the engine's; NULL until bl_loaded_start */
-  int library;  /* the shared object, in memory; or -1 */
+  void *handle;        /* the engine's; NULL until bl_loaded_start */
+  bl_program *program; /* for the graph engine, whose `code` only says that any strides will do */
+  int library;         /* the shared object, in memory; or -1 */
   char library_path[32];
 } bl_loaded;
 
 /* Reads a model file, once for the job. */
-BL_MUST_USE bl_status bl_loaded_file(bl_setup *setup, const char *path, const bl_model **file,
-                                     bl_error *error);
-/* Picks code that the module's device can run, without running any, or says why there is none. */
-BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file, bl_loaded **loaded,
+BL_MUST_USE bl_status bl_loaded_file(bl_setup *setup, const char *path, const char *name,
+                                     const bl_model **file, bl_error *error);
+typedef enum bl_engine_choice { BL_AUTO_ENGINE, BL_AOT_ENGINE, BL_GRAPH_ENGINE } bl_engine_choice;
+
+/* Picks what runs the model on the module's device, without running any of it, or says why nothing
+ * can. */
+BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file,
+                                       bl_engine_choice choice, bool bfloat16, bl_loaded **loaded,
                                        bl_error *error);
 /* Loads the code, unless that is done, and compares it with the file's references. */
 BL_MUST_USE bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error);
 
 /* Sets the `engine` and `code` of a model that has its `file`. */
 BL_MUST_USE bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error);
+/* Likewise for the graph engine, with its `program`. */
+BL_MUST_USE bl_status bl_choose_graph(bl_setup *setup, bool bfloat16, bl_loaded *loaded,
+                                      bl_error *error);
 /* Why this machine's processor cannot run the code, or NULL. */
 const char *bl_cpu_lacks(bl_arena *arena, const bl_code *code);
 

@@ -1,16 +1,22 @@
 #include "module/batch.h"
 #include "module/inspect.h"
 
-static const char *const ENGINES[] = {"auto", "aot", NULL};
+static const char *const ENGINES[] = {"auto", "aot", "graph", NULL}; /* by bl_engine_choice */
+static const char *const PRECISIONS[] = {"fp32", "bf16", NULL};
 
 static const bl_param PARAMS[] = {
     BL_PARAM(bl_inference, model, TEXT, "a .pt2 file"),
+    BL_PARAM(bl_inference, model_name, TEXT, "which of the file's models, if it has several",
+             .fallback = ""),
     BL_PARAM(bl_inference, inputs, NODE,
              "a column or a list of columns for each argument, by name or in order"),
     BL_PARAM(bl_inference, outputs, NODE,
              "a name or a list of names for each result, in order or by key"),
     BL_PARAM(bl_inference, engine, CHOICE, "what runs the model", .fallback = "auto",
              .choices = ENGINES),
+    BL_PARAM(bl_inference, precision, CHOICE,
+             "bf16 lets the graph engine round the factors of its products", .fallback = "fp32",
+             .choices = PRECISIONS),
     BL_PARAM(bl_inference, rowwise, BOOL,
              "true lets a file without a graph take many events in one call; false forbids that",
              .fallback = ""),
@@ -18,17 +24,39 @@ static const bl_param PARAMS[] = {
 };
 
 static bl_status choose(bl_inference *m, bl_setup *setup, bl_error *error) {
-  BL_TRY_IN(bl_loaded_choose(setup, m->file, &m->loaded, error), error, "%s", m->model);
+  bl_engine_choice choice = m->precision ? BL_GRAPH_ENGINE : (bl_engine_choice)m->engine;
+  BL_TRY_IN(bl_loaded_choose(setup, m->file, choice, m->precision, &m->loaded, error), error, "%s",
+            m->model);
   return BL_OK;
+}
+
+static void note_engine(const bl_inference *m, bl_setup *setup) {
+  const bl_program_info *info = m->loaded->program ? bl_program_describe(m->loaded->program) : NULL;
+  bl_setup_note(setup, "engine", info ? "graph" : "aot");
+  if (!info) {
+    bl_setup_note(setup, "torch", "%s", m->loaded->engine->version);
+    return;
+  }
+  bl_setup_note(setup, "kernels", "%s", info->instruction_set);
+  bl_setup_note(setup, "handlers", "%s", info->handlers);
+  if (m->precision) {
+    bl_setup_note(setup, "precision",
+                  info->bfloat16 ? "bf16" : "fp32, since this processor has no bf16 products");
+  }
 }
 
 static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_inference *m = self;
+  if (m->precision && m->engine == BL_AOT_ENGINE) {
+    bl_setup_at(setup, bl_setup_param(setup, "precision"));
+    return BL_FAIL(error, BL_ERR_CONFIG, "only the graph engine can change a model's precision");
+  }
   bl_setup_at(setup, bl_setup_param(setup, "model"));
-  BL_TRY(bl_loaded_file(setup, m->model, &m->file, error));
-  while (choose(m, setup, error) != BL_OK) BL_TRY(bl_setup_leave_device(setup, error));
-  bl_setup_note(setup, "engine", "aot");
-  bl_setup_note(setup, "torch", "%s", m->loaded->engine->version);
+  BL_TRY(bl_loaded_file(setup, m->model, m->model_name, &m->file, error));
+  for (bl_status status; (status = choose(m, setup, error)) != BL_OK;) {
+    if (bl_setup_leave_device(setup, error) != BL_OK) return status;
+  }
+  note_engine(m, setup);
   BL_TRY(bl_bind_inputs(m, setup, error));
   BL_TRY(bl_bind_outputs(m, setup, error));
   return bl_plan_calls(m, setup, error);

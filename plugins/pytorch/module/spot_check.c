@@ -42,7 +42,7 @@ bl_status bl_spot_check_begin(bl_inference_state *state, bl_error *error) {
   for (int64_t part = 0; part < BL_SPOT_CHECKS; part++) {
     int64_t event = part * n_events / BL_SPOT_CHECKS;
     int64_t end = (part + 1) * n_events / BL_SPOT_CHECKS;
-    while (event < end && !(bl_caller_span_event(caller, event) &&
+    while (event < end && !(bl_caller_span_events(caller, event, 1) &&
                             bl_caller_admits(caller, true, error) == BL_OK)) {
       event++;
     }

@@ -1,38 +1,9 @@
 #include "module/trial.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "beamlet/element.h"
-
-double bl_largest(const bl_tensor *tensor) {
-  double largest = 0;
-  for (int64_t i = bl_tensor_count(tensor); i-- > 0;) {
-    double size = fabs(bl_load_double(tensor->data, tensor->dtype, i));
-    if (size > largest && isfinite(size)) largest = size;
-  }
-  return largest;
-}
-
-bool bl_agree(const bl_tensor *found, const bl_tensor *expected, double tolerance, double scale,
-              bl_error *error) {
-  int64_t count = bl_tensor_count(expected);
-  if (bl_tensor_count(found) != count) {
-    bl_error_set(error, "shape %s instead of %s", bl_shape_label(found->shape, found->rank).text,
-                 bl_shape_label(expected->shape, expected->rank).text);
-    return false;
-  }
-  double margin = bl_dtype_is_float(expected->dtype) ? tolerance * (scale + 0.1) : 0;
-  for (int64_t i = 0; i < count; i++) {
-    double a = bl_load_double(found->data, found->dtype, i);
-    double b = bl_load_double(expected->data, expected->dtype, i);
-    if (a == b || fabs(a - b) <= margin || (isnan(a) && isnan(b))) continue;
-    bl_error_set(error, "%.7g instead of %.7g", a, b);
-    return false;
-  }
-  return true;
-}
 
 /* Puts a dense host tensor on the device, with the strides that the code expects. Where any will
  * do, they leave gaps, as a batch's do. */
@@ -60,7 +31,10 @@ static bl_status run(const bl_loaded *loaded, bl_setup *setup, const bl_tensor *
     BL_TRY(place(&loaded->code->layouts[i], batch, &inputs[i], &placed[i], error));
   }
   void *session = NULL;
-  bl_engine_call call = {bl_batch_stream(batch), placed, file->n_inputs, outputs, file->n_outputs};
+  int64_t *symbols = BL_NEW(bl_setup_arena(setup), int64_t, file->n_symbols);
+  BL_TRY(bl_model_admits(file, loaded->code, placed, symbols, error));
+  bl_engine_call call = {bl_batch_stream(batch), placed, file->n_inputs, outputs, file->n_outputs,
+                         .symbols = symbols};
   bl_status status = loaded->engine->run(loaded->handle, &session, &call, error);
   for (size_t i = 0; status == BL_OK && i < file->n_outputs; i++) {
     bl_tensor result = outputs[i];
@@ -70,52 +44,21 @@ static bl_status run(const bl_loaded *loaded, bl_setup *setup, const bl_tensor *
   return status;
 }
 
-static bl_status read_stored(const bl_model *file, const bl_stored *stored, bl_tensor *tensor,
-                             bl_error *error) {
-  size_t size = 0;
-  *tensor = stored->tensor;
-  BL_TRY(bl_archive_read(&file->archive, stored->entry, (char **)&tensor->data, &size, error));
-  if (size == bl_tensor_extent(tensor)) return BL_OK;
-  return BL_FAIL(error, BL_ERR_MODULE, "its entry %s has the wrong size", stored->entry);
-}
+typedef struct trial {
+  const bl_loaded *loaded;
+  bl_setup *setup;
+} trial;
 
-/* `tensors` has room for the inputs and the expected outputs, whose data the caller frees. */
-static bl_status check_reference(const bl_loaded *loaded, bl_setup *setup,
-                                 const bl_reference *reference, bl_tensor *tensors,
-                                 bl_error *error) {
-  const bl_model *file = loaded->file;
-  bl_arena *arena = bl_setup_arena(setup);
-  bl_tensor *expected = tensors + file->n_inputs;
-  bl_tensor *found = BL_NEW(arena, bl_tensor, file->n_outputs);
-  for (size_t i = 0; i < file->n_inputs; i++) {
-    BL_TRY(read_stored(file, &reference->inputs[i], &tensors[i], error));
-  }
-  if (bl_model_admits(file, loaded->code, tensors, BL_NEW(arena, int64_t, file->n_symbols),
-                      error)) {
-    return BL_OK;
-  }
-  BL_TRY_IN(run(loaded, setup, tensors, found, error), error, "it fails on its reference inputs");
-  for (size_t i = 0; i < file->n_outputs; i++) {
-    BL_TRY(read_stored(file, &reference->outputs[i], &expected[i], error));
-    if (bl_agree(&found[i], &expected[i], file->tolerance, bl_largest(&expected[i]), error))
-      continue;
-    return BL_FAIL(error, BL_ERR_MODULE,
-                   "on its reference inputs, output %s is not what it was in Python: %s",
-                   file->outputs[i].label, error->message);
-  }
-  return BL_OK;
+static bl_status run_reference(void *context, const bl_tensor *inputs, bl_tensor *outputs,
+                               bl_error *error) {
+  const trial *t = context;
+  return run(t->loaded, t->setup, inputs, outputs, error);
 }
 
 bl_status bl_trial_references(const bl_loaded *loaded, bl_setup *setup, bl_error *error) {
-  const bl_model *file = loaded->file;
-  size_t n = file->n_inputs + file->n_outputs;
-  for (size_t r = 0; r < file->n_references; r++) {
-    bl_tensor *tensors = BL_NEW(bl_setup_arena(setup), bl_tensor, n);
-    bl_status status = check_reference(loaded, setup, &file->references[r], tensors, error);
-    for (size_t i = 0; i < n; i++) free(tensors[i].data);
-    BL_TRY(status);
-  }
-  return BL_OK;
+  bool rounded = loaded->program && bl_program_describe(loaded->program)->bfloat16;
+  return bl_check_references(loaded->file, loaded->code, rounded, run_reference,
+                             &(trial){loaded, setup}, error);
 }
 
 /* Floats between 0 and 1 suit most functions, 0 is a valid index, and true masks nothing out. */

@@ -1,7 +1,8 @@
-/* Running a model outside the event loop, and comparing results. */
+/* Running a model outside the event loop. */
 #ifndef BEAMLET_PYTORCH_TRIAL_H
 #define BEAMLET_PYTORCH_TRIAL_H
 
+#include "file/references.h"
 #include "module/loaded.h"
 
 /* Runs the stored references, and compares with what Python gave. */
@@ -11,11 +12,5 @@ BL_MUST_USE bl_status bl_trial_references(const bl_loaded *loaded, bl_setup *set
  * model whose results change. The outputs come back without data. */
 BL_MUST_USE bl_status bl_trial_shapes(const bl_loaded *loaded, bl_setup *setup,
                                       const bl_tensor *shapes, bl_tensor *outputs, bl_error *error);
-
-/* The largest finite magnitude in a dense tensor on the host. */
-double bl_largest(const bl_tensor *tensor);
-/* Whether two such tensors agree, to within `tolerance` of `scale`. If not, says how. */
-bool bl_agree(const bl_tensor *found, const bl_tensor *expected, double tolerance, double scale,
-              bl_error *error);
 
 #endif

@@ -10,7 +10,7 @@ bl_tensor bl_table_shape(const bl_binding *binding, int64_t rows) {
 }
 
 static bool model_has(const bl_binding *binding, int dim) {
-  return dim == 0 ? binding->has_rows : dim > 1 || binding->has_columns;
+  return dim == 0 ? binding->has_rows || binding->stacked : dim > 1 || binding->has_columns;
 }
 
 bl_tensor bl_table_to_model(const bl_binding *binding, const bl_tensor *table) {
@@ -65,16 +65,21 @@ bool bl_layout_apply(const bl_layout *layout, bl_tensor *tensor, bool keep) {
   }
   for (int d = tensor->rank; !keep && d-- > 0;) {
     if (layout->strides[d] != BL_STRIDE_ANY) continue;
-    tensor->strides[d] = (extent / PITCH_UNIT + 1) * PITCH_UNIT;
+    tensor->strides[d] = extent == 1 ? 1 : (extent / PITCH_UNIT + 1) * PITCH_UNIT;
     if (tensor->shape[d] > 1) extent += (tensor->shape[d] - 1) * tensor->strides[d];
   }
   return !fixed || is_disjoint(tensor);
 }
 
+/* The graph engine never writes to a value that exists. */
+static bool may_be_written(const bl_inference *m, const bl_binding *binding) {
+  return !m->loaded->program && (binding->port->written || m->loaded->code->writes_inputs);
+}
+
 bool bl_reads_in_place(const bl_inference *m, size_t input, const bl_tensor *table) {
   const bl_binding *binding = &m->in[input];
   const bl_code *code = m->loaded->code;
-  if (binding->n_runs > 1 || binding->port->written || code->writes_inputs ||
+  if (binding->n_runs > 1 || may_be_written(m, binding) ||
       (uintptr_t)table->data % m->loaded->engine->alignment != 0) {
     return false;
   }
@@ -104,7 +109,7 @@ static const char *why_copied(const bl_inference *m, size_t input) {
   table.strides[0] = table.strides[1];
   table.strides[1] = PITCH;
   if (bl_reads_in_place(m, input, &table)) return NULL;
-  if (binding->port->written || m->loaded->code->writes_inputs) return "the code may overwrite it";
+  if (may_be_written(m, binding)) return "the code may overwrite it";
   return binding->n_runs > 1 ? "its columns are also needed in another order"
                              : "the code expects another layout";
 }

@@ -1,6 +1,6 @@
 // AOTInductor's code prints why it failed, and returns only that it did.
-#ifndef BEAMLET_AOT_STDERR_CAPTURE_H
-#define BEAMLET_AOT_STDERR_CAPTURE_H
+#ifndef BEAMLET_SHIM_STDERR_CAPTURE_H
+#define BEAMLET_SHIM_STDERR_CAPTURE_H
 
 #include <string>
 

@@ -1,0 +1,124 @@
+/* Element-wise kernels. */
+#include "functions.h"
+#include "loop.h"
+#include "scalar.h"
+
+BL_INLINE vf as_number(vi mask) {
+  return (vf)(mask & (vi)splat(1));
+}
+
+BL_INLINE vf apply(bl_op op, vf a, vf b, vf c) {
+  switch (op) {
+  case BL_NEG: return -a;
+  case BL_ABS: return magnitude(a);
+  case BL_RELU: return greater_of(splat(0), a);
+  case BL_SQRT: return root_of(a);
+  case BL_EXP: return exp_of(a);
+  case BL_EXPM1: return choose(a > 80, exp_of(a), small_expm1(lesser_of(splat(80), a)));
+  case BL_LOG: return log_of(a);
+  case BL_LOG1P: return log1p_of(a);
+  case BL_TANH: return tanh_of(a);
+  case BL_SIGMOID: return 1 / (1 + exp_of(-a));
+  case BL_SILU: return a / (1 + exp_of(-a));
+  case BL_ERF: return with_sign_of(1 - erf_tail(a), a);
+  case BL_GELU:
+    return fma_of(0.5F * a, with_sign_of(1 - erf_tail(a * (float)M_SQRT1_2), a), 0.5F * a);
+  case BL_ROUND: return rounded(a);
+  case BL_FLOOR: return rounded(a) - as_number(rounded(a) > a);
+  case BL_ELU: return fma_of(b, small_expm1(lesser_of(splat(0), a)), greater_of(splat(0), a));
+  case BL_ADD: return a + b;
+  case BL_SUB: return a - b;
+  case BL_MUL: return a * b;
+  case BL_DIV: return a / b;
+  case BL_MAX:
+  case BL_OR: return maximum(a, b);
+  case BL_MIN:
+  case BL_AND: return minimum(a, b);
+  case BL_EQ: return as_number(a == b);
+  case BL_NE:
+  case BL_XOR: return as_number(a != b);
+  case BL_LT: return as_number(a < b);
+  case BL_LE: return as_number(a <= b);
+  case BL_COPYSIGN: return with_sign_of(a, b);
+  case BL_PAIR: return (vf)(bfloat16_bits(a) >> 16 | bfloat16_bits(b));
+  case BL_WHERE: return choose(a != 0, b, c);
+  default: return a;
+  }
+}
+
+/* One line of the loop. Operands that the operator lacks repeat the first. */
+typedef struct line {
+  float *at[4];
+  int64_t steps[4];
+} line;
+
+/* Values from `first` to `end`, at any strides. */
+static __attribute__((noinline)) void map_slowly(bl_op op, const line *l, int64_t first,
+                                                 int64_t end) {
+  for (int64_t i = first; i < end; i += LANES) {
+    vf x[4];
+    for (int o = 1; o < 4; o++) {
+      x[o] = l->steps[o] ? load_some(l->at[o] + i * l->steps[o], l->steps[o], end - i)
+                         : splat(*l->at[o]);
+    }
+    store_some(l->at[0] + i * l->steps[0], l->steps[0], end - i, apply(op, x[1], x[2], x[3]));
+  }
+}
+
+/* Whole vectors, where each operand has a stride of 1 or 0. */
+BL_INLINE void map_quickly(bl_op op, int n_operands, const line *l, int64_t end) {
+  float repeated[4][LANES];
+  const float *at[4];
+  int64_t steps[4];
+  for (int o = 1; o < 4; o++) {
+    int own = o <= n_operands ? o : 1;
+    steps[o] = l->steps[own];
+    at[o] = steps[o] ? l->at[own] : repeated[own];
+    if (o == own && !steps[o]) store(repeated[o], splat(*l->at[o]));
+  }
+  float *y = l->at[0];
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < end; i += LANES) {
+    store(y + i, apply(op, load(at[1] + i * steps[1]), load(at[2] + i * steps[2]),
+                       load(at[3] + i * steps[3])));
+  }
+}
+
+static void map_line(bl_op op, const line *l, int64_t end) {
+  switch (op) {
+#define CASE(constant, name, operands) \
+  case constant: map_quickly(constant, operands, l, end); break;
+    BL_VECTOR_OPS(CASE)
+#undef CASE
+  default: break;
+  }
+}
+
+bl_status ISA(bl_cpu_map)(const bl_launch *launch, bl_error *error) {
+  const bl_operand *operands = launch->operands;
+  bool copies = launch->primitive->kernel == BL_COPY;
+  bl_op op = copies ? BL_SET : (bl_op)launch->primitive->op;
+  bool quick = operands[0].loop[0] == 1;
+  for (int o = 1; o < launch->n_operands; o++) quick &= (uint64_t)operands[o].loop[0] <= 1;
+  if (copies && (!quick || operands[0].dtype != BL_F32 || operands[1].dtype != BL_F32))
+    return bl_cpu_copy(launch, error);
+  if (operands[0].dtype != BL_F32 || op > BL_WHERE) return bl_cpu_scalar_map(launch, error);
+  int64_t n = launch->loop[0];
+  int64_t whole = quick ? n / LANES * LANES : 0;
+  BL_EACH(c, launch, 2) {
+    line l;
+    int64_t next[4];
+    for (int o = 0; o < 4; o++) {
+      int own = o < launch->n_operands ? o : 1;
+      l.at[o] = (float *)c.at[own];
+      l.steps[o] = operands[own].loop[0];
+      next[o] = operands[own].loop[1];
+    }
+    for (int64_t i = 0; i < launch->loop[1]; i++) {
+      for (int o = 0; i && o < 4; o++) l.at[o] += next[o];
+      if (whole) map_line(op, &l, whole);
+      if (whole < n) map_slowly(op, &l, whole, n);
+    }
+  }
+  return BL_OK;
+}

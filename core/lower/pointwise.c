@@ -1,0 +1,201 @@
+/* Element-wise operators, each as a formula in postfix notation.
+ *
+ * x, y and z are the first three arguments; {name=default} is another. `true` has all bits set for
+ * integers. The other words are numbers, or the names in BL_VECTOR_OPS and BL_SCALAR_OPS. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lower/rules.h"
+
+/* What the arguments are converted to. */
+enum { AS_RESULT, AS_COMMON, AS_TRUTH };
+enum { MOST_STACKED = 8 };
+
+static const struct {
+  const char *name;
+  int operands;
+} WORDS[] = {
+#define WORD(constant, name, operands) [constant] = {name, operands},
+    BL_VECTOR_OPS(WORD) BL_SCALAR_OPS(WORD)
+#undef WORD
+};
+
+/* Operators that integers have too. */
+static bool suits_integers(bl_op op) {
+  return op <= BL_RELU || op == BL_ROUND || op == BL_FLOOR || op == BL_POW || op == BL_WHERE ||
+         (op >= BL_ADD && op <= BL_XOR && op != BL_DIV) || op >= BL_FMOD;
+}
+
+/* A comparison is made in integers only if both sides are integers or bools. */
+static bl_dtype working_dtype(bl_builder *b, int option) {
+  if (option == AS_RESULT) return bl_held_as(bl_result_value(b, 0)->dtype);
+  bool integers = false;
+  for (size_t i = 0; option == AS_COMMON && i < 2; i++) {
+    bl_ref x = bl_nth(b, i);
+    if (!x) break;
+    const bl_value *value = bl_item_value(b->graph, b->op->arguments[i].items);
+    if (bl_term_of(b, x)->dtype == BL_I64) {
+      integers = true;
+    } else if (!value || value->dtype != BL_BOOL) {
+      return BL_F32;
+    }
+  }
+  return integers ? BL_I64 : BL_F32;
+}
+
+static bl_ref operand(bl_builder *b, const char *word, bl_dtype dtype, int option) {
+  if (word[0] >= 'x' && word[0] <= 'z' && !word[1]) {
+    return bl_cast(b, bl_nth(b, (size_t)(word[0] - 'x')), option == AS_TRUTH ? BL_BOOL : dtype);
+  }
+  if (strcmp(word, "true") == 0) return dtype == BL_I64 ? bl_whole(b, -1) : bl_real(b, 1);
+  const char *equals = strchr(word, '=');
+  const char *name =
+      equals ? bl_arena_printf(b->program->arena, "%.*s", (int)(equals - word - 1), word + 1) : "";
+  return bl_named_as(b, name, strtod(equals ? equals + 1 : word, NULL), dtype);
+}
+
+static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
+  bl_dtype dtype = working_dtype(b, rule->option);
+  bl_ref stack[MOST_STACKED] = {0};
+  int n = 0;
+  char *rest = bl_arena_printf(b->program->arena, "%s", rule->formula);
+  for (const char *word; !b->failed && (word = strtok_r(rest, " ", &rest));) {
+    bl_op op = 0;
+    while (op < BL_COUNT(WORDS) && strcmp(word, WORDS[op].name) != 0) op++;
+    if (op == BL_COUNT(WORDS)) {
+      stack[n++] = operand(b, word, dtype, rule->option);
+      continue;
+    }
+    int count = WORDS[op].operands;
+    n -= count;
+    b->failed |= dtype == BL_I64 ? !suits_integers(op) : op >= BL_SHIFT_LEFT;
+    stack[n] = bl_map(b, op, stack[n], count > 1 ? stack[n + 1] : 0, count > 2 ? stack[n + 2] : 0);
+    n++;
+  }
+  return bl_expand(b, stack[0], bl_result_shape(b, 0));
+}
+
+/* The slope has one value for each entry of dimension 1. */
+static bl_ref prelu(bl_builder *b, const bl_rule *rule) {
+  (void)rule;
+  bl_ref x = bl_nth(b, 0);
+  bl_ref slope = bl_nth(b, 1);
+  while (!b->failed && bl_rank(b, slope) < bl_rank(b, x) - 1) slope = bl_unsqueeze(b, slope, -1);
+  return bl_map(b, BL_WHERE, bl_map2(b, BL_LT, bl_real(b, 0), x), x, bl_map2(b, BL_MUL, x, slope));
+}
+
+static bl_ref glu(bl_builder *b, const bl_rule *rule) {
+  (void)rule;
+  bl_ref x = bl_nth(b, 0);
+  int dim = bl_dim(b, x, bl_int(b, "dim", -1));
+  int64_t half = bl_fixed(bl_length(b, x, dim)) / 2;
+  bl_ref gate = bl_map2(b, BL_SIGMOID, bl_part(b, x, dim, half, half), 0);
+  return bl_map2(b, BL_MUL, bl_part(b, x, dim, 0, half), gate);
+}
+
+#define AS(how, names, formula) {" " names " ", evaluate, 0, how, formula}
+#define IS(names, formula) AS(AS_RESULT, names, formula)
+
+const bl_rule bl_pointwise_rules[] = {
+    IS("add _operator.add", "x y {alpha=1} * +"),
+    IS("sub subtract _operator.sub", "x y {alpha=1} * -"),
+    IS("rsub", "y x {alpha=1} * -"),
+    IS("mul multiply _operator.mul", "x y *"),
+    IS("div:floor floor_divide", "x y //"),
+    IS("div:trunc", "x y trunc/"),
+    IS("div divide true_divide _operator.truediv", "x y /"),
+    IS("remainder", "x y %"),
+    IS("fmod", "x y fmod"),
+    IS("pow _operator.pow", "x y pow"),
+    IS("square", "x x *"),
+    IS("reciprocal", "1 x /"),
+    IS("neg negative _operator.neg", "x neg"),
+    IS("abs absolute", "x abs"),
+    IS("sign sgn", "0 x < x 0 < -"),
+    IS("copysign", "x y copysign"),
+    IS("addcmul", "x {value=1} y * z * +"),
+    IS("addcdiv", "x {value=1} y * z / +"),
+    IS("lerp", "x z y x - * +"),
+    IS("maximum max.other", "x y max"),
+    IS("minimum min.other", "x y min"),
+    IS("clamp clip clamp_min clamp_max", "x {min=-inf} max {max=inf} min"),
+    IS("floor", "x floor"),
+    IS("ceil", "x neg floor neg"),
+    IS("trunc", "x 0 < x neg floor neg x floor where"),
+    IS("frac", "x x abs floor x copysign -"),
+    IS("round.default", "x round"),
+    IS("torch.sym_float", "x"),
+    IS("sqrt torch._sym_sqrt torch.sym_sqrt", "x sqrt"),
+    IS("rsqrt", "1 x sqrt /"),
+    IS("exp", "x exp"),
+    IS("exp2", "2 x pow"),
+    IS("expm1", "x expm1"),
+    IS("log", "x log"),
+    IS("log2", "x log 1.44269504089 *"),
+    IS("log10", "x log 0.434294481903 *"),
+    IS("log1p", "x log1p"),
+    IS("erf special_erf", "x erf"),
+    IS("erfc", "x erfc"),
+    IS("sin", "x sin"),
+    IS("cos", "x cos"),
+    IS("tan", "x tan"),
+    IS("sinh", "x sinh"),
+    IS("cosh", "x cosh"),
+    IS("tanh", "x tanh"),
+    IS("asin arcsin", "x asin"),
+    IS("acos arccos", "x acos"),
+    IS("atan arctan", "x atan"),
+    IS("asinh arcsinh", "x asinh"),
+    IS("acosh arccosh", "x acosh"),
+    IS("atanh arctanh", "x atanh"),
+    IS("atan2 arctan2", "x y atan2"),
+    IS("hypot", "x y hypot"),
+
+    IS("relu", "x relu"),
+    IS("relu6", "x 0 max 6 min"),
+    IS("hardtanh", "x {min_val=-1} max {max_val=1} min"),
+    IS("leaky_relu", "0 x < x x {negative_slope=0.01} * where"),
+    IS("threshold", "x y <= z x where"),
+    IS("elu", "x {input_scale=1} * {alpha=1} {input_scale=1} * elu {input_scale=1} / {scale=1} *"),
+    IS("celu", "x {alpha=1} / 1 elu {alpha=1} *"),
+    IS("selu", "x 1.6732632423543772 elu 1.0507009873554805 *"),
+    IS("gelu:tanh", "x x x x * * 0.044715 * + 0.7978845608028654 * tanh 1 + x 0.5 * *"),
+    IS("gelu", "x gelu"),
+    IS("sigmoid special_expit", "x sigmoid"),
+    IS("silu", "x silu"),
+    IS("mish", "x x exp log1p tanh *"),
+    IS("hardsigmoid", "x 3 + 0 max 6 min 6 /"),
+    IS("hardswish", "x x 3 + 0 max 6 min * 6 /"),
+    IS("softplus", "{threshold=20} x {beta=1} * < x x {beta=1} * exp log1p {beta=1} / where"),
+    IS("log_sigmoid", "x 0 min x abs neg exp log1p -"),
+    IS("logit",
+       "x {eps=-inf} max 1 {eps=-inf} - min 1 x {eps=-inf} max 1 {eps=-inf} - min - / log"),
+    {" prelu ", prelu, 0, 0, NULL},
+    {" glu ", glu, 0, 0, NULL},
+
+    IS("where", "x y z where"),
+    IS("masked_fill", "y z x where"),
+    IS("nan_to_num",
+       "x x != {nan=0} x inf == {posinf=3.4028234663852886e38} "
+       "x -inf == {neginf=-3.4028234663852886e38} x where where where"),
+    IS("bitwise_and __and__ __iand__", "x y and"),
+    IS("bitwise_or __or__ __ior__", "x y or"),
+    IS("bitwise_xor __xor__ __ixor__", "x y xor"),
+    IS("bitwise_not", "x true xor"),
+    IS("bitwise_left_shift __lshift__", "x y <<"),
+    IS("bitwise_right_shift __rshift__", "x y >>"),
+    AS(AS_TRUTH, "logical_and", "x y and"),
+    AS(AS_TRUTH, "logical_or", "x y or"),
+    AS(AS_TRUTH, "logical_xor", "x y xor"),
+    AS(AS_TRUTH, "logical_not", "x 1 xor"),
+    AS(AS_COMMON, "eq", "x y =="),
+    AS(AS_COMMON, "ne not_equal", "x y !="),
+    AS(AS_COMMON, "lt less", "x y <"),
+    AS(AS_COMMON, "le less_equal", "x y <="),
+    AS(AS_COMMON, "gt greater", "y x <"),
+    AS(AS_COMMON, "ge greater_equal", "y x <="),
+    IS("isnan", "x x !="),
+    IS("isinf", "x abs inf =="),
+    IS("isfinite", "x abs inf <"),
+    {0},
+};

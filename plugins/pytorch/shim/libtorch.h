@@ -1,0 +1,97 @@
+// Tensors across the C boundary, and calls of libtorch that throw nothing and start no threads.
+#ifndef BEAMLET_SHIM_LIBTORCH_H
+#define BEAMLET_SHIM_LIBTORCH_H
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/from_blob.h>
+#include <c10/core/InferenceMode.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+
+#include "beamlet/tensor.h"
+#include "stderr_capture.h"
+
+// By bl_dtype.
+constexpr std::array<at::ScalarType, BL_DTYPE_COUNT> SCALAR_TYPES = {at::ScalarType::Undefined,
+                                                                     at::kBool,
+                                                                     at::kChar,
+                                                                     at::kShort,
+                                                                     at::kInt,
+                                                                     at::kLong,
+                                                                     at::kByte,
+                                                                     at::kUInt16,
+                                                                     at::kUInt32,
+                                                                     at::kUInt64,
+                                                                     at::kHalf,
+                                                                     at::kBFloat16,
+                                                                     at::kFloat,
+                                                                     at::kDouble};
+
+// Whatever libtorch was built with is among this library's dependencies, so no header is needed.
+template <typename Function>
+Function *lookup(const char *name) {
+  return reinterpret_cast<Function *>(dlsym(RTLD_DEFAULT, name));
+}
+
+// The job's threads are all that it has. A package may have a thread count compiled in, which only
+// the limit on active levels overrides.
+inline void confine_thread() {
+  thread_local bool confined = false;
+  if (confined) return;
+  [[maybe_unused]] static bool configured = [] {
+    at::set_num_threads(1);
+    at::globalContext().setAllowTF32CuDNN(false);
+    at::globalContext().setAllowTF32CuBLAS(false);
+    return true;
+  }();
+  at::init_num_threads();
+  if (auto *limit = lookup<void(int)>("omp_set_max_active_levels")) limit(0);
+  confined = true;
+}
+
+inline at::Tensor tensor_of(const bl_tensor &view, const at::Device &device) {
+  auto rank = static_cast<size_t>(view.rank);
+  return at::for_blob(view.data, {view.shape, rank})
+      .strides(at::IntArrayRef(view.strides, rank))
+      .options(at::TensorOptions(SCALAR_TYPES[view.dtype]).device(device))
+      .target_device(device)
+      .make_tensor();
+}
+
+inline bl_tensor view_of(const at::Tensor &tensor, const at::Device &device) {
+  TORCH_CHECK(tensor.defined(), "an output is not a tensor");
+  const auto *type = std::ranges::find(SCALAR_TYPES, tensor.scalar_type());
+  TORCH_CHECK(type != SCALAR_TYPES.end() && tensor.dim() <= BL_MAX_RANK,
+              "no column can hold an output of ", tensor.scalar_type(), tensor.sizes());
+  TORCH_CHECK(tensor.device() == device, "an output is on ", tensor.device(), ", not ", device);
+  bl_tensor view = {tensor.data_ptr(),
+                    static_cast<bl_dtype>(type - SCALAR_TYPES.begin()),
+                    static_cast<int>(tensor.dim()),
+                    {},
+                    {}};
+  std::ranges::copy(tensor.sizes(), view.shape);
+  std::ranges::copy(tensor.strides(), view.strides);
+  return view;
+}
+
+template <typename Work>
+bl_status guarded(bl_error *error, Work work) noexcept {
+  StderrCapture capture;
+  try {
+    confine_thread();
+    work();
+    return BL_OK;
+  } catch (const std::exception &thrown) {
+    std::string text = capture.text.empty() ? thrown.what() : capture.text;
+    bool device = text.find("CUDA error") != text.npos || text.find("CUDA out of") != text.npos;
+    return BL_FAIL(error, device ? BL_ERR_DEVICE : BL_ERR_MODULE, "%s",
+                   text.substr(0, text.find('\n')).c_str());
+  } catch (...) {
+    return BL_FAIL(error, BL_ERR_MODULE, "libtorch has failed");
+  }
+}
+
+#endif

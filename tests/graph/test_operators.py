@@ -1,0 +1,51 @@
+"""Every native operator equals eager, on every instruction set, in both layouts."""
+
+from pathlib import Path
+
+import pytest
+from operators import ANY_VALUES, MIXING_ROWS, ROW_WISE
+
+from conftest import Cli
+from graphs import Case, assert_close, expected_of, module_for, run_modules, save_events, save_graph
+
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+NEEDS = {"baseline": None, "emulated": None, "avx2": "avx2", "avx512": "avx512dq"}
+GROUPS = {"any_values": ANY_VALUES, "row_wise": ROW_WISE, "mixing_rows": MIXING_ROWS}
+
+
+@pytest.fixture(scope="module", params=GROUPS)
+def group(request, tmp_path_factory):
+    """Each case as a stock graph, and the others also as a functional graph in the wide layout."""
+    cli = Cli(tmp_path_factory.mktemp(request.param))
+    cases = {name: Case(f) for name, f in GROUPS[request.param].items()}
+    if request.param != "any_values":
+        cases |= {f"{name}_functional": Case(case.function, True) for name, case in cases.items()}
+    modules = {
+        name: module_for(name, case, save_graph(case, cli.folder / f"{name}.pt2", None, case.wide))
+        for name, case in cases.items()
+    }
+    events = save_events(cli, special=request.param == "any_values")
+    return cli, modules, {name: expected_of(case, events) for name, case in cases.items()}
+
+
+@pytest.mark.parametrize("isa", NEEDS)
+def test_operators(group, isa):
+    if NEEDS[isa] not in [None, *FLAGS]:
+        pytest.skip(f"this processor lacks {isa}")
+    cli, modules, expected = group
+    cli.env["BEAMLET_CPU_ISA"] = isa
+    report, found = run_modules(cli, modules, "--batch-events", 1000)
+    faults = []
+    for name in modules:
+        assert report[name]["kernels"] == isa
+        try:
+            assert "aten" not in report[name]["handlers"], report[name]["handlers"]
+            assert report[name]["calls"] == 1, report[name]["batching"]
+            assert_close(found[name], expected[name], name)
+        except AssertionError as fault:
+            faults.append(f"{name}: {fault}")
+    assert not faults, "\n".join(faults)
+
+    for batch in (1, 3):
+        _, again = run_modules(cli, modules, "--batch-events", batch)
+        assert [name for name in modules if again[name].tobytes() != found[name].tobytes()] == []
