@@ -134,8 +134,10 @@ bl_status bl_cpu_scatter(const bl_launch *launch, bl_error *error) {
       }
       float *to = (float *)c.at[0] + place * y->strides[0];
       const float *from = (float *)c.at[2] + i * x->strides[0];
-      if (op == BL_ADD) {
-#pragma GCC unroll 4
+      if (op == BL_ADD && y_step == 1 && x_step == 1) {
+#pragma GCC ivdep
+        for (int64_t j = 0; j < width; j++) to[j] += from[j];
+      } else if (op == BL_ADD) {
         for (int64_t j = 0; j < width; j++) to[j * y_step] += from[j * x_step];
       } else {
         for (int64_t j = 0; j < width; j++)

@@ -13,7 +13,8 @@
 
 /* With `batch_events: auto`, a job has about BATCHES batches, so that all threads get some. */
 enum { BATCHES = 64, LEAST_EVENTS = 64, MOST_EVENTS = 4096 };
-enum { AUTO_BYTES = 2 << 20, MOST_BYTES = 64 << 20 };
+/* On the host a batch should stay in the second cache; a device wants few, large ones. */
+enum { HOST_BYTES = 512 << 10, DEVICE_BYTES = 8 << 20, MOST_BYTES = 64 << 20 };
 
 typedef struct file_source {
   const bl_node *files;
@@ -179,7 +180,7 @@ static int64_t least(int64_t a, int64_t b) {
 }
 
 bl_status bl_source_plan(bl_source *source, int64_t skip, int64_t most, int64_t batch_events,
-                         bl_error *error) {
+                         bool device, bl_error *error) {
   list_columns(source);
   for (size_t i = 0; i < source->n_inputs && source->n_events < most; i++) {
     bl_input *input = &source->inputs[i];
@@ -195,7 +196,7 @@ bl_status bl_source_plan(bl_source *source, int64_t skip, int64_t most, int64_t 
   bl_source_release(source);
   int64_t share = least(source->n_events / BATCHES, MOST_EVENTS);
   source->batch_events = batch_events ? batch_events : share > LEAST_EVENTS ? share : LEAST_EVENTS;
-  source->batch_bytes = batch_events ? MOST_BYTES : AUTO_BYTES;
+  source->batch_bytes = batch_events ? MOST_BYTES : device ? DEVICE_BYTES : HOST_BYTES;
   return BL_OK;
 }
 

@@ -49,7 +49,7 @@ BL_MUST_USE bl_status bl_source_init(bl_source *source, const bl_node *node, bl_
 /* Once the schema says which columns are needed: checks that every input has them, and counts the
  * events. `most` is INT64_MAX for no limit, and `batch_events` 0 for auto. */
 BL_MUST_USE bl_status bl_source_plan(bl_source *source, int64_t skip, int64_t most,
-                                     int64_t batch_events, bl_error *error);
+                                     int64_t batch_events, bool device, bl_error *error);
 /* Fills an empty batch with the next events, of which there must be some. */
 BL_MUST_USE bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers,
                                      bl_place *place, bl_error *error);

@@ -127,6 +127,8 @@ bl_ref bl_dense(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias, const bl_w
                 int n_windows);
 /* op(x, y) as part of the product or norm that makes x, or 0 if it cannot be. */
 bl_ref bl_fuse(bl_builder *b, bl_op op, bl_ref x, bl_ref y);
+/* x less its mean along the last dimension, as part of the product that makes x; or 0. */
+bl_ref bl_centred(bl_builder *b, bl_ref x);
 /* As bl_dense without windows, by whichever rearrangement of x's own making is cheapest. */
 bl_ref bl_linear(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias);
 

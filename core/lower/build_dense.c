@@ -65,19 +65,29 @@ static bl_ref emit_dense(bl_builder *b, bl_primitive p, const bl_ref *terms, boo
   return bl_emit(b, in, BL_F32, shape);
 }
 
+/* y as a vector, if it is constant and varies along the last dimension alone. */
+static bl_ref per_feature(bl_builder *b, bl_ref y) {
+  bl_shape shape = bl_shape_of(b, y);
+  if (bl_term_of(b, y)->varies || bl_fixed(bl_product(b, &shape, 0, shape.rank - 1)) != 1) return 0;
+  return bl_flatten(b, y);
+}
+
 bl_ref bl_dense(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias, const bl_window *windows,
                 int n_windows) {
   bl_primitive p = {
       .kernel = BL_DENSE, .paired = b->program->info.bfloat16, .n_windows = n_windows};
   for (int i = 0; i < n_windows; i++) p.windows[i] = windows[i];
+  /* A factor on the input goes into the weights. An offset does not: it may be large beside the
+   * spread, and the product would then lose the digits that it leaves. */
+  bl_instruction in = bl_maker(b, x);
+  bool scales = in.action == BL_DO_KERNEL && in.primitive.kernel == BL_MAP &&
+                (in.primitive.op == BL_MUL || in.primitive.op == BL_DIV);
+  if (scales && bl_rank(b, in.operands[0]) == bl_rank(b, x) && per_feature(b, in.operands[1]) &&
+      bl_same_size(bl_length(b, in.operands[0], -1), bl_length(b, x, -1))) {
+    weights = bl_map2(b, (bl_op)in.primitive.op, weights, per_feature(b, in.operands[1]));
+    x = in.operands[0];
+  }
   return emit_dense(b, p, (bl_ref[]){x, weights, bias, 0}, false);
-}
-
-/* y as [m], if it is constant and varies along the last dimension alone. */
-static bl_ref per_output(bl_builder *b, bl_ref y) {
-  bl_shape shape = bl_shape_of(b, y);
-  if (bl_term_of(b, y)->varies || bl_fixed(bl_product(b, &shape, 0, shape.rank - 1)) != 1) return 0;
-  return bl_flatten(b, y);
 }
 
 static bl_ref fuse_dense(bl_builder *b, bl_op op, bl_ref x, bl_ref y) {
@@ -90,7 +100,7 @@ static bl_ref fuse_dense(bl_builder *b, bl_op op, bl_ref x, bl_ref y) {
     if (bl_fixed(size) != 1 && !bl_same_size(size, shape.dims[d])) return 0;
     same_shape &= bl_same_size(size, shape.dims[d]);
   }
-  bl_ref factor = y ? per_output(b, y) : 0;
+  bl_ref factor = y ? per_feature(b, y) : 0;
   if (op == BL_RELU) {
     in.primitive.relu = true;
   } else if (factor && (op == BL_ADD || op == BL_SUB)) {
@@ -103,6 +113,18 @@ static bl_ref fuse_dense(bl_builder *b, bl_op op, bl_ref x, bl_ref y) {
   } else {
     return 0;
   }
+  return emit_dense(b, in.primitive, terms, in.per_event);
+}
+
+bl_ref bl_centred(bl_builder *b, bl_ref x) {
+  bl_instruction in = bl_maker(b, x);
+  if (in.action != BL_DO_KERNEL || in.primitive.kernel != BL_DENSE || in.primitive.relu ||
+      in.operands[ADD] || bl_term_of(b, x)->shared || b->mixes) {
+    return 0;
+  }
+  bl_ref terms[] = {in.dense[X], in.dense[WEIGHTS], in.dense[BIAS], 0};
+  for (int i = WEIGHTS; i <= BIAS; i++)
+    terms[i] = bl_map2(b, BL_SUB, terms[i], bl_mean(b, terms[i], 0));
   return emit_dense(b, in.primitive, terms, in.per_event);
 }
 

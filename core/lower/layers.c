@@ -17,6 +17,11 @@ static bl_ref normalised(bl_builder *b, bl_norm kind, bl_ref x, int first, doubl
                          bl_ref scale, bl_ref shift) {
   bl_shape shape = bl_shape_of(b, x);
   if (first < 0 || first >= shape.rank || bl_term_of(b, x)->dtype != BL_F32) return bl_fail(b);
+  bl_ref centred = kind == BL_LAYER_NORM && first == shape.rank - 1 ? bl_centred(b, x) : 0;
+  if (centred) {
+    x = centred;
+    kind = BL_RMS_NORM;
+  }
   const bl_size *length = bl_product(b, &shape, first, shape.rank);
   bool inside = !bl_term_of(b, scale)->varies && !bl_term_of(b, shift)->varies;
   bl_shape line = {1, {length}};

@@ -46,16 +46,13 @@ static bl_status open_files(bl_plan *plan, const bl_job_options *options, bl_err
 }
 
 static bl_status prepare_modules(bl_plan *plan, bl_error *error) {
-  bool device = false;
   bool any = plan->n_sinks > 0;
   for (size_t i = 0; i < plan->n_instances; i++) {
     bl_instance *instance = plan->instances[i];
     if (!instance->needed) continue;
     BL_TRY(bl_plan_prepare(plan, instance, error));
-    device |= instance->side == BL_DEVICE;
     any = true;
   }
-  plan->n_streams = bl_streams_for(plan->threads, device);
   if (any) return BL_OK;
   return BL_FAIL(error, BL_ERR_CONFIG, "%s: the job has no sinks, so it would do nothing",
                  plan->description.path);
@@ -79,9 +76,13 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
     BL_TRY(bl_sink_select(&plan->sinks[i], &plan->schema, error));
   }
   BL_TRY(bl_plan_lay_out(plan, error));
+  bool device = false;
+  for (size_t i = 0; i < plan->n_instances; i++)
+    device |= plan->instances[i]->needed && plan->instances[i]->side == BL_DEVICE;
+  plan->n_streams = bl_streams_for(plan->threads, device);
   BL_TRY(bl_source_plan(&plan->source, options->skip_events,
                         options->limited ? options->max_events : INT64_MAX,
-                        description->batch_events, error));
+                        description->batch_events, device, error));
   BL_TRY(prepare_modules(plan, error));
   bl_plan_schedule(plan);
   return BL_OK;

@@ -10,7 +10,7 @@
 
 enum { WIDEST_NARROW_ROW = 8192, TILE_ROWS = 48, TRIAL_EVENTS = 7 };
 /* Of the widest term. A lifted chunk is larger, since its sizes are bound anew each time. */
-enum { NARROW_BYTES = 24 << 10, LIFTED_BYTES = 96 << 10, WIDE_BYTES = 256 << 10 };
+enum { NARROW_BYTES = 64 << 10, LIFTED_BYTES = 128 << 10, WIDE_BYTES = 256 << 10 };
 
 static int64_t widest_row(const bl_program *program) {
   double widest = 4;
@@ -30,7 +30,6 @@ static int64_t widest_row(const bl_program *program) {
 static void choose_chunk(bl_program *program) {
   int64_t row = widest_row(program);
   int64_t budget = program->info.batching == BL_LIFTED ? LIFTED_BYTES : NARROW_BYTES;
-  if (getenv("BL_BUDGET")) budget = atoi(getenv("BL_BUDGET")) << 10;
   program->rows_inside = row <= WIDEST_NARROW_ROW;
   /* An odd number of tiles is its own pitch, so that loops merge. */
   program->chunk =
@@ -93,7 +92,11 @@ static void set_order(const bl_program *program, const bl_frame *frame, const bl
   if (term->dense) return;
   if (in) follow_operands(frame, in, term);
   term->events_inside = program->rows_inside;
-  if (program->rows_inside && term->reach == BL_PER_ROW) move_inside(term, term->rows_dim);
+  if (term->rows_outside) {
+    move_inside(term, term->rows_dim == 0 ? term->shape.rank - 1 : 0);
+  } else if (program->rows_inside && term->reach == BL_PER_ROW) {
+    move_inside(term, term->rows_dim);
+  }
   term->padded = term->shape.rank > 0 && term->shape.dims[term->order[0]]->op != BL_SIZE_NUMBER;
 }
 
@@ -172,6 +175,34 @@ static void spread_input(const trial *t, bl_ref ref) {
   }
 }
 
+/* A sum or a scatter over the rows is quick where each row fills whole vectors, and a product can
+ * write its result that way at no cost. */
+static void find_summed_rows(bl_program *program, bl_arena *arena) {
+  const bl_instruction **makers = BL_NEW(arena, const bl_instruction *, program->n_terms);
+  int *uses = BL_NEW(arena, int, program->n_terms);
+  const bl_instruction *end = program->code + program->n_code;
+  for (const bl_instruction *in = program->code; in < end; in++) {
+    for (int r = 0; r < in->n_results; r++) makers[in->results[r]] = in;
+    for (int o = 0; o < in->n_operands; o++) uses[in->operands[o]]++;
+  }
+  for (const bl_instruction *in = program->code; in < end; in++) {
+    bool scatters = in->primitive.kernel == BL_SCATTER;
+    if (!scatters && in->primitive.kernel != BL_REDUCE) continue;
+    bl_ref ref = in->operands[scatters];
+    const bl_term *term = &program->terms[ref];
+    if (term->reach != BL_PER_ROW || term->shape.rank != 2 || term->rows_dim != 1 ||
+        term->shape.dims[0]->value % program->kernels->lanes != 0) {
+      continue;
+    }
+    while (uses[ref] == 1 && makers[ref]->action == BL_DO_PERMUTE) ref = makers[ref]->operands[0];
+    if (uses[ref] != 1 || makers[ref]->primitive.kernel != BL_DENSE) continue;
+    program->terms[ref].rows_outside = true;
+    if (scatters)
+      program->terms[bl_alias_of(in)].rows_outside =
+          program->terms[bl_alias_of(in)].reach == BL_PER_ROW;
+  }
+}
+
 void bl_lay_out(bl_program *program) {
   size_t n_symbols = program->spec.graph->n_symbols;
   size_t most_terms = program->n_terms + program->n_code;
@@ -186,6 +217,7 @@ void bl_lay_out(bl_program *program) {
       frame->symbols[s] = (whole ? 3001 : 1009) + 4 * (int64_t)s;
   }
   choose_chunk(program);
+  find_summed_rows(program, arena);
   for (size_t i = 0; i < program->n_code; i++) {
     i += lay_out(&t, i);
     if (program->code[i].action == BL_DO_INPUT) spread_input(&t, program->code[i].results[0]);

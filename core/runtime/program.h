@@ -36,6 +36,7 @@ typedef struct bl_term {
   int64_t factor;
   bl_ref root;                /* whose memory it is a view of; or itself */
   bool dense;                 /* a root that must be row-major, without padding */
+  bool rows_outside;          /* even where the program has them inside */
   bool padded;                /* its innermost dimension is */
   bool events_inside;         /* the hidden dimension is the innermost, not the outermost */
   uint8_t order[BL_MAX_RANK]; /* a root's dimensions in memory, innermost first */

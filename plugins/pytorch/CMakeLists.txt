@@ -32,7 +32,8 @@ cmake_path(GET libtorch PARENT_PATH lib)
 target_link_libraries(dep::torch INTERFACE
   -Wl,--no-as-needed ${lib}/libtorch.so ${lib}/libtorch_cpu.so ${lib}/libc10.so -Wl,--as-needed)
 
-beamlet_plugin(libtorch_shim SOURCES shim/engine.cpp shim/handler.cpp shim/stderr_capture.cpp
+beamlet_plugin(libtorch_shim SOURCES shim/allocator.cpp shim/engine.cpp shim/handler.cpp
+  shim/stderr_capture.cpp
   PROVIDES engine:aot.cpu engine:aot.cuda handler:aten)
 # GCC warns wrongly about code that it inlines from libtorch's headers.
 target_compile_options(libtorch_shim_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

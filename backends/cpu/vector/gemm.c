@@ -21,30 +21,37 @@ typedef struct panel {
   bool relu;
 } panel;
 
-BL_INLINE void tile(int rows, int vectors, bool paired, const panel *p, int64_t i) {
+/* A `plain` panel is the usual one of a dense layer, for which most of the addressing is constant:
+ * packed weights by whole vectors in order, with one tap, a bias and nothing to add. */
+BL_INLINE void tile(int rows, int vectors, bool paired, bool plain, const panel *p, int64_t i) {
   const bl_gemm *g = p->g;
+  const int64_t a_row = plain ? 1 : g->a.row;
+  const int64_t a_column = plain ? LANES : g->a.column;
+  int64_t b_at[VECTORS] = {0};
+  int64_t c_at[VECTORS] = {0};
+  for (int64_t v = 1; v < vectors; v++) {
+    b_at[v] = plain ? v * LANES : p->b_at[v];
+    c_at[v] = plain ? v * LANES : p->c_at[v];
+  }
   vf sums[ROWS][VECTORS];
 #define EACH_SUM                                         \
   _Pragma("GCC unroll 8") for (int r = 0; r < rows; r++) \
       _Pragma("GCC unroll 3") for (int v = 0; v < vectors; v++)
   float *c = p->c + i * p->c_row;
-  if (p->start == BIAS_BY_ROW) {
+  if (plain || p->start == BIAS_BY_ROW) {
     EACH_SUM sums[r][v] = splat(p->bias[i + r]);
   } else if (p->start == BIAS_BY_COLUMN) {
     EACH_SUM sums[r][v] = load(p->bias + (int64_t)v * LANES);
   } else if (p->start == FROM_C) {
-    EACH_SUM sums[r][v] = load(c + r * p->c_row + p->c_at[v]);
+    EACH_SUM sums[r][v] = load(c + r * p->c_row + c_at[v]);
   } else {
     EACH_SUM sums[r][v] = splat(0);
   }
-  const float *first = p->a + (uint64_t)i / LANES * p->a_panels + (uint64_t)i % LANES * g->a.row;
-  const int64_t a_row = g->a.row, a_column = g->a.column, b_row = p->b_row;
-  const int64_t b_at[VECTORS] = {0, p->b_at[1], p->b_at[2]};
-  for (int t = 0; t < g->n_taps; t++) {
-    const float *a = first + g->taps[t].a;
-    const float *b = p->b + g->taps[t].b;
-#pragma GCC unroll 2
-    for (int64_t k = p->k; k > 0; k--, a += a_column, b += b_row) {
+  const float *first = p->a + (uint64_t)i / LANES * p->a_panels + (uint64_t)i % LANES * a_row;
+  for (int t = 0; t < (plain ? 1 : g->n_taps); t++) {
+    const float *a = first + (plain ? 0 : g->taps[t].a);
+    const float *b = p->b + (plain ? 0 : g->taps[t].b);
+    for (int64_t k = p->k; k > 0; k--, a += a_column, b += p->b_row) {
       vf from_b[VECTORS];
 #pragma GCC unroll 3
       for (int v = 0; v < vectors; v++) from_b[v] = load(b + b_at[v]);
@@ -52,44 +59,47 @@ BL_INLINE void tile(int rows, int vectors, bool paired, const panel *p, int64_t 
           (paired ? dot_pairs : fma_of)(splat(a[r * a_row]), from_b[v], sums[r][v]);
     }
   }
-  if (p->add) EACH_SUM sums[r][v] += load(p->add + (i + r) * g->add.row + p->c_at[v]);
+  if (!plain && p->add) EACH_SUM sums[r][v] += load(p->add + (i + r) * g->add.row + c_at[v]);
   if (p->relu) EACH_SUM sums[r][v] = greater_of(splat(0), sums[r][v]);
-  const int64_t c_row = p->c_row;
-  const int64_t c_at[VECTORS] = {0, p->c_at[1], p->c_at[2]};
-  EACH_SUM store(c + r * c_row + c_at[v], sums[r][v]);
+  EACH_SUM store(c + r * p->c_row + c_at[v], sums[r][v]);
 #undef EACH_SUM
 }
 
-BL_INLINE void tiles(int vectors, bool paired, const panel *p, int64_t m) {
+/* With its own copy of the panel, the compiler knows that no store changes that. */
+BL_INLINE void tiles(int vectors, bool paired, bool plain, panel p, int64_t m) {
   int64_t i = 0;
-  for (; i + ROWS <= m; i += ROWS) tile(ROWS, vectors, paired, p, i);
-  if (ROWS > 4 && (m & 4)) tile(4, vectors, paired, p, i), i += 4;
-  if ((m & 3) == 3) tile(3, vectors, paired, p, i);
-  if ((m & 3) == 2) tile(2, vectors, paired, p, i);
-  if ((m & 3) == 1) tile(1, vectors, paired, p, i);
+  for (; i + ROWS <= m; i += ROWS) tile(ROWS, vectors, paired, plain, &p, i);
+  if (ROWS > 4 && (m & 4)) tile(4, vectors, paired, plain, &p, i), i += 4;
+  if ((m & 3) == 3) tile(3, vectors, paired, plain, &p, i);
+  if ((m & 3) == 2) tile(2, vectors, paired, plain, &p, i);
+  if ((m & 3) == 1) tile(1, vectors, paired, plain, &p, i);
 }
 
-#define TILES(vectors, paired)                                                                  \
-  static __attribute__((noinline)) void tiles_##vectors##_##paired(const panel *p, int64_t m) { \
-    tiles(vectors, (paired) && HAS_BFLOAT16, p, m);                                             \
+#define TILES(name, vectors, paired, plain)                               \
+  static __attribute__((noinline)) void name(const panel *p, int64_t m) { \
+    tiles(vectors, paired, plain, *p, m);                                 \
   }
-TILES(1, 0)
-TILES(2, 0)
-TILES(3, 0)
+TILES(plain_tiles, 3, false, true)
+TILES(tiles_of_3, 3, false, false)
+TILES(tiles_of_2, 2, false, false)
+TILES(tiles_of_1, 1, false, false)
 #if HAS_BFLOAT16
-TILES(1, 1)
-TILES(2, 1)
-TILES(3, 1)
+TILES(paired_tiles_of_3, 3, true, false)
+TILES(paired_tiles_of_2, 2, true, false)
+TILES(paired_tiles_of_1, 1, true, false)
 #endif
 
 static void run_tiles(const panel *p, int64_t vectors, int64_t m) {
+  const bl_gemm *g = p->g;
 #if HAS_BFLOAT16
-  if (p->g->paired) {
-    (vectors == 3 ? tiles_3_1 : vectors == 2 ? tiles_2_1 : tiles_1_1)(p, m);
+  if (g->paired) {
+    (vectors == 3 ? paired_tiles_of_3 : vectors == 2 ? paired_tiles_of_2 : paired_tiles_of_1)(p, m);
     return;
   }
 #endif
-  (vectors == 3 ? tiles_3_0 : vectors == 2 ? tiles_2_0 : tiles_1_0)(p, m);
+  bool plain = p->start == BIAS_BY_ROW && !p->add && p->c_at[2] == (int64_t)2 * LANES &&
+               g->n_taps == 1 && !g->taps->a && !g->taps->b;
+  (vectors == 1 ? tiles_of_1 : vectors == 2 ? tiles_of_2 : plain ? plain_tiles : tiles_of_3)(p, m);
 }
 
 static int64_t least(int64_t a, int64_t b) {

@@ -100,7 +100,7 @@ BL_INLINE void reduce(form f, const strip *s, bl_op op) {
   if (f == ALONG) {
     *s->at[0] = result[0];
   } else {
-    put(f, s, 0, result);
+    put(SOME_LANES, s, 0, result);
   }
 }
 
@@ -133,10 +133,11 @@ BL_INLINE void softmax(form f, const strip *s, bl_softmax kind, float scale) {
   }
 }
 
-BL_INLINE void normalise(form f, const strip *s, const bl_primitive *p) {
+BL_INLINE void normalise(form f, bool centres, const strip *s, const bl_primitive *p) {
   vf length = splat((float)s->length);
-  vf mean = p->op == BL_RMS_NORM ? splat(0) : fold(f, BL_ADD, PLAIN, s, length) / length;
-  vf factor = 1 / root_of(fold(f, BL_ADD, SQUARED_OFFSET, s, mean) / length + p->number);
+  vf mean = centres ? fold(f, BL_ADD, PLAIN, s, length) / length : splat(0);
+  vf factor =
+      root_of(length / fma_of(length, splat(p->number), fold(f, BL_ADD, SQUARED_OFFSET, s, mean)));
   vf least = splat(p->relu ? 0 : -INFINITY);
 #pragma GCC unroll 4
   for (int64_t j = 0, n = n_vectors(f, s); j < n; j++) {
@@ -148,8 +149,10 @@ BL_INLINE void normalise(form f, const strip *s, const bl_primitive *p) {
 
 /* Taking the strip by value lets the compiler keep it in registers across the stores. */
 BL_INLINE void run_strip(form f, strip s, const bl_primitive *p) {
-  if (p->kernel == BL_NORM) {
-    normalise(f, &s, p);
+  if (p->kernel == BL_NORM && p->op == BL_RMS_NORM && f == FULL_LANES) {
+    normalise(f, false, &s, p);
+  } else if (p->kernel == BL_NORM) {
+    normalise(f, p->op == BL_LAYER_NORM, &s, p);
   } else if (p->kernel == BL_SOFTMAX) {
     softmax(f, &s, (bl_softmax)p->op, p->number);
   } else {
@@ -173,7 +176,7 @@ bl_status ISA(bl_cpu_strips)(const bl_launch *launch, bl_error *error) {
       s.lanes = launch->loop[0] - i;
       if (p->along) {
         run_strip(ALONG, s, p);
-      } else if (s.lanes >= LANES && s.lane[0] == 1 && s.lane[1] == 1) {
+      } else if (s.lanes >= LANES && s.lane[1] == 1 && (s.lane[0] == 1 || p->kernel == BL_REDUCE)) {
         run_strip(FULL_LANES, s, p);
       } else {
         run_strip(SOME_LANES, s, p);

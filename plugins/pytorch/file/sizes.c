@@ -236,6 +236,10 @@ bl_status bl_read_guards(bl_model *model, const json_t *list, bool flat, bl_guar
       return BL_FAIL(error, BL_ERR_MODULE, "it has a condition that Beamlet cannot check: %s",
                      text);
     }
+    bool same = condition->op == BL_SIZE_EQ && condition->left->op == BL_SIZE_SYMBOL &&
+                condition->right->op == BL_SIZE_SYMBOL &&
+                condition->left->value == condition->right->value;
+    if (same) continue; /* the inputs' shapes say so already */
     *BL_PUSH(model->arena, *guards, *n_guards) = (bl_guard){condition, readable(model, text, flat)};
   }
   return BL_OK;

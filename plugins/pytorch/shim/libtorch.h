@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 
+#include "allocator.h"
 #include "beamlet/tensor.h"
 #include "stderr_capture.h"
 
@@ -42,6 +43,7 @@ inline void confine_thread() {
   thread_local bool confined = false;
   if (confined) return;
   [[maybe_unused]] static bool configured = [] {
+    use_malloc_for_tensors();
     at::set_num_threads(1);
     at::globalContext().setAllowTF32CuDNN(false);
     at::globalContext().setAllowTF32CuBLAS(false);
