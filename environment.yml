@@ -19,5 +19,5 @@ dependencies:
   - awkward>=2.9
   - pandas
   - pyyaml
-  - onnx
+  - onnxscript
   - onnxruntime-cpp=*=*cpu*

@@ -94,6 +94,11 @@ def centred(net, x):
     return net(x - x.mean(0))
 
 
+def attending(net, x):
+    heads = x[None, None]
+    return net(nn.functional.scaled_dot_product_attention(heads, heads, heads)[0, 0]).sum(0)
+
+
 def both(net, x, y):
     return {"jets": net(x.tanh()), "muons": y.tanh().sum(1)}
 
@@ -126,6 +131,8 @@ EXPORTED = {
     "hits": lambda: (Hits(), (rows(5), rows(12), indices(12, 5)), None),
     # An operator that the compiled code leaves to libtorch's dispatcher.
     "dispatched": lambda: (Model(lambda net, x: torch.special.airy_ai(net(x))), (rows(),), None),
+    # Its compiled code divides by the number of rows.
+    "attending": lambda: (Model(attending), (rows(),), None),
     "big": lambda: (Big(), (indices(9, 7),), None),
 }
 

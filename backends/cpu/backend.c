@@ -37,10 +37,10 @@ static bl_status convert(const bl_stream *stream, const bl_tensor *to, const bl_
   return BL_OK;
 }
 
-static bl_status count_nonfinite(const bl_stream *stream, const void *values, bl_dtype dtype,
-                                 int64_t n, int64_t *count, bl_error *error) {
+static bl_status count_nonfinite(const bl_stream *stream, const bl_tensor *values, int64_t *count,
+                                 bl_error *error) {
   (void)stream, (void)error;
-  *count += bl_cpu_count_nonfinite(values, dtype, n);
+  *count += bl_cpu_count_nonfinite(values);
   return BL_OK;
 }
 

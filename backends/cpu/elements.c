@@ -88,12 +88,22 @@ void bl_cpu_convert(const bl_tensor *to, const bl_tensor *from) {
   }
 }
 
-int64_t bl_cpu_count_nonfinite(const void *values, bl_dtype dtype, int64_t n) {
+/* Nearly every column has none, which is quicker to see than a count. */
+static bool any_nonfinite(const uint32_t *bits, int64_t n) {
+  uint32_t carries = 0;
+  for (int64_t i = 0; i < n; i++) carries |= (bits[i] & 0x7f800000U) + 0x00800000U;
+  return carries >> 31;
+}
+
+int64_t bl_cpu_count_nonfinite(const bl_tensor *values) {
   int64_t count = 0;
-  if (dtype == BL_F32) {
-    for (int64_t i = 0; i < n; i++) count += bl_is_nonfinite(values, BL_F32, i);
-  } else {
-    for (int64_t i = 0; i < n; i++) count += bl_is_nonfinite(values, dtype, i);
+  int64_t n = values->shape[0];
+  for (int64_t j = 0; j < values->shape[1]; j++) {
+    int64_t first = j * values->strides[1];
+    if (values->dtype == BL_F32 && !any_nonfinite((const uint32_t *)values->data + first, n))
+      continue;
+    for (int64_t i = 0; i < n; i++)
+      count += bl_is_nonfinite(values->data, values->dtype, first + i);
   }
   return count;
 }

@@ -15,6 +15,6 @@ typedef struct bl_cpu_line {
 void bl_cpu_convert_line(bl_cpu_line l, bl_dtype to, bl_dtype from);
 /* to = from, for tensors of one shape with any strides and dtypes. */
 void bl_cpu_convert(const bl_tensor *to, const bl_tensor *from);
-int64_t bl_cpu_count_nonfinite(const void *values, bl_dtype dtype, int64_t n);
+int64_t bl_cpu_count_nonfinite(const bl_tensor *values);
 
 #endif

@@ -91,10 +91,10 @@ static bl_status convert(const bl_stream *stream, const bl_tensor *to, const bl_
   return CALL(bl_cuda_convert, stream->handle, to, from);
 }
 
-static bl_status count_nonfinite(const bl_stream *stream, const void *values, bl_dtype dtype,
-                                 int64_t n, int64_t *count, bl_error *error) {
+static bl_status count_nonfinite(const bl_stream *stream, const bl_tensor *values, int64_t *count,
+                                 bl_error *error) {
   ON(stream->device);
-  return CALL(bl_cuda_count_nonfinite, stream->handle, values, dtype, n, count);
+  return CALL(bl_cuda_count_nonfinite, stream->handle, values, count);
 }
 
 static const bl_backend CUDA = {

@@ -18,10 +18,10 @@ __global__ void convert(bl_tensor to, bl_tensor from, int64_t n) {
   for (int64_t i = first_index(); i < n; i += index_step()) bl_convert_element(&to, &from, i);
 }
 
-__global__ void count_nonfinite(const void *values, bl_dtype dtype, int64_t n, int64_t *count) {
+__global__ void count_nonfinite(bl_tensor values, int64_t n, int64_t *count) {
   unsigned long long own = 0;
   for (int64_t i = first_index(); i < n; i += index_step())
-    own += bl_is_nonfinite(values, dtype, i);
+    own += bl_element_is_nonfinite(&values, i);
   if (own) atomicAdd(reinterpret_cast<unsigned long long *>(count), own);
 }
 
@@ -43,9 +43,9 @@ cudaError_t bl_cuda_convert(cudaStream_t stream, const bl_tensor *to, const bl_t
   return launch(convert, stream, n, arguments);
 }
 
-cudaError_t bl_cuda_count_nonfinite(cudaStream_t stream, const void *values, bl_dtype dtype,
-                                    int64_t n, int64_t *count) {
-  void *arguments[] = {&values, &dtype, &n, &count};
+cudaError_t bl_cuda_count_nonfinite(cudaStream_t stream, const bl_tensor *values, int64_t *count) {
+  int64_t n = bl_tensor_count(values);
+  void *arguments[] = {const_cast<bl_tensor *>(values), &n, &count};
   return launch(count_nonfinite, stream, n, arguments);
 }
 

@@ -11,8 +11,7 @@ extern "C" {
 #endif
 
 cudaError_t bl_cuda_convert(cudaStream_t stream, const bl_tensor *to, const bl_tensor *from);
-cudaError_t bl_cuda_count_nonfinite(cudaStream_t stream, const void *values, bl_dtype dtype,
-                                    int64_t n, int64_t *count);
+cudaError_t bl_cuda_count_nonfinite(cudaStream_t stream, const bl_tensor *values, int64_t *count);
 /* Fails if the kernels have no code for the current device. */
 cudaError_t bl_cuda_check_kernels(void);
 

@@ -81,7 +81,7 @@ static bl_ref prelu(bl_builder *b, const bl_rule *rule) {
   bl_ref x = bl_nth(b, 0);
   bl_ref slope = bl_nth(b, 1);
   while (!b->failed && bl_rank(b, slope) < bl_rank(b, x) - 1) slope = bl_unsqueeze(b, slope, -1);
-  return bl_map(b, BL_WHERE, bl_map2(b, BL_LT, bl_real(b, 0), x), x, bl_map2(b, BL_MUL, x, slope));
+  return bl_map2(b, BL_LEAKY, x, slope);
 }
 
 static bl_ref glu(bl_builder *b, const bl_rule *rule) {
@@ -154,7 +154,7 @@ const bl_rule bl_pointwise_rules[] = {
     IS("relu", "x relu"),
     IS("relu6", "x 0 max 6 min"),
     IS("hardtanh", "x {min_val=-1} max {max_val=1} min"),
-    IS("leaky_relu", "0 x < x x {negative_slope=0.01} * where"),
+    IS("leaky_relu", "x {negative_slope=0.01} leaky"),
     IS("threshold", "x y <= z x where"),
     IS("elu", "x {input_scale=1} * {alpha=1} {input_scale=1} * elu {input_scale=1} / {scale=1} *"),
     IS("celu", "x {alpha=1} / 1 elu {alpha=1} *"),

@@ -1,6 +1,6 @@
 #include "runtime/bind.h"
 
-enum { LINE = 16 }; /* elements */
+enum { LINE = 16, SHORT_COLUMN = 128 }; /* elements */
 static const int64_t MOST_ELEMENTS = (int64_t)1 << 48;
 
 bool bl_bind_shape(const bl_frame *frame, bl_ref ref) {
@@ -22,8 +22,10 @@ bool bl_bind_shape(const bl_frame *frame, bl_ref ref) {
   return true;
 }
 
-/* An odd number of cache lines, so that neighbouring columns fall into different cache sets. */
+/* An odd number of cache lines, so that neighbouring columns fall into different cache sets. Short
+ * columns get no padding, so that a kernel can take them all as one line. */
 static int64_t pitch_for(const bl_frame *frame, int64_t size) {
+  if (size < SHORT_COLUMN && !frame->trial) return size + !size;
   return ((size + LINE - 1) / LINE | 1) * LINE + (frame->trial ? 2 * LINE : 0);
 }
 

@@ -132,25 +132,24 @@ static bl_status convert(const bl_stream *stream, const bl_tensor *to, const bl_
 }
 
 typedef struct counting {
-  const void *values;
-  bl_dtype dtype;
-  int64_t n;
+  bl_tensor values;
   int64_t *count;
 } counting;
 
 static bl_status run_count(const bl_device *device, void *arguments, bl_error *error) {
   (void)error;
-  const counting *c = arguments;
-  const void *values = async_real(device, c->values);
+  counting *c = arguments;
+  c->values.data = async_real(device, c->values.data);
   int64_t *count = async_real(device, c->count);
-  for (int64_t i = 0; i < c->n; i++) *count += bl_is_nonfinite(values, c->dtype, i);
+  for (int64_t i = bl_tensor_count(&c->values); i-- > 0;)
+    *count += bl_element_is_nonfinite(&c->values, i);
   return BL_OK;
 }
 
-static bl_status count_nonfinite(const bl_stream *stream, const void *values, bl_dtype dtype,
-                                 int64_t n, int64_t *count, bl_error *error) {
+static bl_status count_nonfinite(const bl_stream *stream, const bl_tensor *values, int64_t *count,
+                                 bl_error *error) {
   BL_TRY(async_may_fail("count_nonfinite", error));
-  async_enqueue(stream, run_count, &(counting){values, dtype, n, count}, sizeof(counting));
+  async_enqueue(stream, run_count, &(counting){*values, count}, sizeof(counting));
   return BL_OK;
 }
 

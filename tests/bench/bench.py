@@ -116,9 +116,7 @@ def shapes(count, peak):
         chunks = [n for n in (256, 4096) if n < whole] or [whole]
         peers = [PEERS[0], PEERS[1], PEERS[3]]
         best = min(case.time_peer(*peer[1:], n) for peer in peers for n in chunks)
-        ours = min(
-            case.time_beamlet(max(1, round(0.3 / cold)), batch=workload.events) for _ in range(2)
-        )
+        ours = min(case.time_beamlet(max(1, round(0.3 / cold))) for _ in range(2))
         points.append((f"{label}, {whole:,} rows", best / ours))
         rows.append(
             [

@@ -106,11 +106,8 @@ class Case:
         self._traced().save(path)
 
     def _write_onnx(self, path):
-        names = [f"x{i}" for i in range(len(self.example))]
-        axes = {name: {0: f"rows_{name}"} for name in names}
-        torch.onnx.export(
-            self.model, self.example, path, input_names=names, dynamic_axes=axes, dynamo=False
-        )
+        shapes = [{0: Dim.AUTO} for _ in self.example]
+        torch.onnx.export(self.model, self.example, path, dynamic_shapes=shapes, verbose=False)
 
     def _write_aoti(self, path, **options):
         """From column-major examples, so that it reads the columns in place too."""
@@ -168,9 +165,7 @@ class Case:
         )
         return self.error(np.stack([column.to_numpy() for column in columns])), seconds
 
-    def time_beamlet(self, times, threads=1, batch="auto", **more):
+    def time_beamlet(self, times, threads=1, **more):
         """Seconds for the sample in the whole event loop, with its source and its sink."""
-        report = run_job(
-            self.job(times=times, **more), "--threads", threads, "--batch-events", batch
-        )
+        report = run_job(self.job(times=times, **more), "--threads", threads)
         return report["loop_seconds"] / times

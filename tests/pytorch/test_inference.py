@@ -247,3 +247,14 @@ def test_a_model_runs_on_the_device_that_is_named(cli, backend):
     report = run(cli, "tagger", "--set", "devices=[1]").report
     assert_equal(output(cli).Jet, eager("tagger", events, jets), "pq")
     assert report["modules"]["net"]["device"] == 1
+
+
+def test_code_that_crashes_on_an_empty_event_is_never_given_one(cli):
+    events = save(cli, Jet=collection([3, 0, 40]))
+    result = cli(
+        "run", cli.write(job({"net": module("attending", [FEATURES], ["pair"])})), code=None
+    )
+    assert result.returncode == 0 or (result.returncode == 4 and "event 1 of" in result.stderr)
+    cli.engine = "auto"
+    run(cli, "attending", outputs=["pair"])
+    assert_equal(output(cli).pair, eager("attending", events, jets))

@@ -73,7 +73,8 @@ static void nonfinite_values_are_counted(void **state) {
   for (bl_dtype dtype = BL_F16; dtype <= BL_F64; dtype++) {
     double converted[BL_COUNT(values)];
     for (int i = 0; i < 6; i++) bl_convert_value(converted, dtype, i, values, BL_F64, i);
-    assert_int_equal(bl_cpu_count_nonfinite(converted, dtype, 6), 3);
+    assert_int_equal(bl_cpu_count_nonfinite(&(bl_tensor){converted, dtype, 2, {6, 1}, {1, 6}}), 3);
+    assert_int_equal(bl_cpu_count_nonfinite(&(bl_tensor){converted, dtype, 2, {1, 3}, {1, 2}}), 0);
   }
 }
 

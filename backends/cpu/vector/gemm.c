@@ -3,7 +3,7 @@
 #include "beamlet/backend.h"
 
 /* A tile's sums, with one row of b and one value of a, fill the registers. */
-enum { ROWS = LANES == 16 ? 8 : 4, VECTORS = 3, WIDTH = VECTORS * LANES };
+enum { ROWS = LANES == 16 ? 8 : 4, MOST_ROWS = 8, VECTORS = 3, WIDTH = VECTORS * LANES };
 /* So that a panel of b stays in the first cache, and a block of a in the second. */
 enum { DEPTH = 16384 / 4 / WIDTH / 8 * 8, BLOCK_ROWS = 256, EDGE_ROWS = 32 };
 
@@ -33,7 +33,7 @@ BL_INLINE void tile(int rows, int vectors, bool paired, bool plain, const panel 
     b_at[v] = plain ? v * LANES : p->b_at[v];
     c_at[v] = plain ? v * LANES : p->c_at[v];
   }
-  vf sums[ROWS][VECTORS];
+  vf sums[MOST_ROWS][VECTORS];
 #define EACH_SUM                                         \
   _Pragma("GCC unroll 8") for (int r = 0; r < rows; r++) \
       _Pragma("GCC unroll 3") for (int v = 0; v < vectors; v++)
@@ -68,6 +68,9 @@ BL_INLINE void tile(int rows, int vectors, bool paired, bool plain, const panel 
 /* With its own copy of the panel, the compiler knows that no store changes that. */
 BL_INLINE void tiles(int vectors, bool paired, bool plain, panel p, int64_t m) {
   int64_t i = 0;
+  /* One vector makes too few chains to hide the latency, unless there are more rows. */
+  for (; vectors == 1 && LANES > ROWS && i + MOST_ROWS <= m; i += MOST_ROWS)
+    tile(MOST_ROWS, 1, paired, plain, &p, i);
   for (; i + ROWS <= m; i += ROWS) tile(ROWS, vectors, paired, plain, &p, i);
   if (ROWS > 4 && (m & 4)) tile(4, vectors, paired, plain, &p, i), i += 4;
   if ((m & 3) == 3) tile(3, vectors, paired, plain, &p, i);

@@ -26,6 +26,7 @@ BL_INLINE vf apply(bl_op op, vf a, vf b, vf c) {
   case BL_ROUND: return rounded(a);
   case BL_FLOOR: return rounded(a) - as_number(rounded(a) > a);
   case BL_ELU: return fma_of(b, small_expm1(lesser_of(splat(0), a)), greater_of(splat(0), a));
+  case BL_LEAKY: return choose(a > 0, a, a * b);
   case BL_ADD: return a + b;
   case BL_SUB: return a - b;
   case BL_MUL: return a * b;

@@ -59,9 +59,9 @@ struct bl_backend {
   /* Enqueues to = from, for tensors of one shape with any strides and dtypes. */
   bl_status (*convert)(const bl_stream *stream, const bl_tensor *to, const bl_tensor *from,
                        bl_error *error);
-  /* Enqueues *count += the NaNs and infinities among `n` adjacent values. */
-  bl_status (*count_nonfinite)(const bl_stream *stream, const void *values, bl_dtype dtype,
-                               int64_t n, int64_t *count, bl_error *error);
+  /* Enqueues *count += the NaNs and infinities in a matrix whose dimension 0 has no gaps. */
+  bl_status (*count_nonfinite)(const bl_stream *stream, const bl_tensor *values, int64_t *count,
+                               bl_error *error);
 
   /* Optional: the kernels of the graph runtime. */
   bl_status (*kernels)(const bl_device *device, const bl_kernels **kernels, bl_error *error);

@@ -115,4 +115,10 @@ BL_INLINE bool bl_is_nonfinite(const void *data, bl_dtype dtype, int64_t i) {
   }
 }
 
+/* For element `n` of a matrix whose dimension 0 has no gaps. */
+BL_INLINE bool bl_element_is_nonfinite(const bl_tensor *values, int64_t n) {
+  int64_t place = n % values->shape[0] + n / values->shape[0] * values->strides[1];
+  return bl_is_nonfinite(values->data, values->dtype, place);
+}
+
 #endif

@@ -71,11 +71,15 @@ static bl_status count_nonfinite(bl_inference_state *state, bl_error *error) {
   const bl_stream *stream = bl_batch_stream(batch);
   bl_tensor count = {.dtype = BL_I64};
   BL_TRY(bl_batch_to_device(batch, &(int64_t){0}, sizeof(int64_t), &count.data, error));
-  for (const bl_binding *out = m->out; out < m->out + m->file->n_outputs; out++) {
-    for (size_t i = 0; i < out->n_columns && bl_dtype_is_float(out->type.dtype); i++) {
-      bl_tensor column = bl_batch_tensor(batch, out->columns[i]);
-      BL_TRY(stream->device->backend->count_nonfinite(stream, column.data, column.dtype,
-                                                      bl_tensor_count(&column), count.data, error));
+  for (size_t i = 0; i < m->file->n_outputs; i++) {
+    for (size_t r = 0; r < m->out[i].n_runs && bl_dtype_is_float(m->out[i].type.dtype); r++) {
+      const bl_tensor *table = &state->caller.out_tables[i][r];
+      bl_tensor columns = {table->data,
+                           table->dtype,
+                           2,
+                           {bl_tensor_count(table) / table->shape[1], table->shape[1]},
+                           {1, table->strides[1]}};
+      BL_TRY(stream->device->backend->count_nonfinite(stream, &columns, count.data, error));
     }
   }
   return bl_batch_to_host(batch, &count, false, &state->nonfinite, error);

@@ -18,6 +18,7 @@ from beamlet import machine
 from beamlet.archive import Archive, Json, entry_names, replacing
 from beamlet.errors import ExportError
 from beamlet.flat import Flat, Tensors, exact_inference, flat_graph
+from beamlet.isolated import run_apart
 from beamlet.probes import Model, Prober, Sizes, attempt
 
 # Around the vector widths and unrolling factors of the generated loops.
@@ -154,6 +155,19 @@ def _trace(graph: Flat, prober: Prober, layouts: list[str]) -> ExportedProgram:
     return program
 
 
+def _wrong_when_empty(
+    graph: Flat, prober: Prober, layouts: list[str], package: Path
+) -> list[Sizes]:
+    """Some of libtorch's kernels divide by a size, so code is given no rows only in another process.
+    Where the outputs have no rows either, a job makes no call."""
+    empty = [(s, prober.case(graph, s)) for s in prober.small_sizes() if not all(s.values())]
+    cases = [(s, case) for s, case in empty if case and any(t.numel() for t in case.outputs)]
+    calls = [_laid_out(case.inputs, layouts, [16] * len(layouts)) for _, case in cases]
+    results = zip(cases, run_apart(package, calls), strict=True)
+    right = [sizes for (sizes, case), found in results if prober.agree(found, case.outputs)]
+    return [sizes for sizes, _ in empty if sizes not in right]
+
+
 def _compile(graph: Flat, prober: Prober, layouts: list[str], package: Path) -> list[str]:
     """Writes the package, and returns the guards that its calls must keep to."""
     options = machine.inductor_options()
@@ -186,5 +200,9 @@ def _compile(graph: Flat, prober: Prober, layouts: list[str], package: Path) -> 
             raise ExportError(
                 f"the compiled code does not give the model's result at sizes {[*sizes.values()]}"
             )
-    small = [prober.excluding(sizes) for sizes in prober.small_sizes() if not right(sizes)]
+    wrong = [sizes for sizes in prober.small_sizes() if all(sizes.values()) and not right(sizes)]
+    small = [
+        prober.excluding(sizes)
+        for sizes in wrong + _wrong_when_empty(graph, prober, layouts, package)
+    ]
     return [*program._guards_code, *small]
