@@ -16,6 +16,7 @@ target_compile_definitions(async_plugin PRIVATE BL_TORCH_VERSION="${BEAMLET_TORC
 target_link_libraries(async_plugin PRIVATE Threads::Threads)
 
 add_subdirectory(bench)
+add_subdirectory(fuzz)
 
 beamlet_find(cmocka cmocka.h)
 function(unit_test name)

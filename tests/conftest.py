@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("BEAMLET_BUILD", ROOT / "build")).resolve()
 
 unsanitized = pytest.mark.skipif(
-    bool(os.environ.get("BEAMLET_SANITIZE")), reason="sanitizers add memory and threads"
+    bool(os.environ.get("BEAMLET_SANITIZE")), reason="sanitized builds differ in this"
 )
 
 

@@ -13,7 +13,9 @@ function(cpu_variant name)
 endfunction()
 
 cpu_variant(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# With sanitizers, each variant takes minutes to compile, and `emulated` has the widest vectors.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT BEAMLET_SANITIZE)
+  target_compile_definitions(cpu_kernels PRIVATE BL_WITH_AVX)
   set(avx2 -mavx2 -mfma)
   set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
   cpu_variant(avx2 ${avx2})

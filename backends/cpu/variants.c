@@ -9,7 +9,7 @@ extern const bl_kernels bl_cpu_kernels_avx512bf16, bl_cpu_kernels_avx512, bl_cpu
 bl_status bl_cpu_choose_kernels(const bl_device *device, const bl_kernels **kernels,
                                 bl_error *error) {
   (void)device;
-#ifdef __x86_64__
+#ifdef BL_WITH_AVX
   bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                 __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
@@ -18,7 +18,7 @@ bl_status bl_cpu_choose_kernels(const bl_device *device, const bl_kernels **kern
     const bl_kernels *kernels;
     bool usable;
   } variants[] = {
-#ifdef __x86_64__
+#ifdef BL_WITH_AVX
       {&bl_cpu_kernels_avx512bf16, avx512 && __builtin_cpu_supports("avx512bf16")},
       {&bl_cpu_kernels_avx512, avx512},
       {&bl_cpu_kernels_avx2, avx2},

@@ -32,6 +32,7 @@ static void note_taken(factory *f, const char *handler, const char *op) {
 static const char *list_taken(const factory *f) {
   bl_arena *arena = f->l.b.program->arena;
   const char *text = "";
+  if (!f->tallies) return text;
   for (const tally *first = f->tallies; first < f->tallies + f->n_tallies; first++) {
     const tally *earlier = f->tallies;
     while (earlier->handler != first->handler) earlier++;
@@ -218,11 +219,13 @@ static bl_status lower_next(factory *f, size_t *count, bl_error *error) {
 bl_status bl_lower(bl_program *program, bl_error *error) {
   const bl_graph *graph = program->spec.graph;
   bl_arena *arena = program->arena;
-  factory f = {.l = {.b = {program, graph, BL_NEW(arena, bl_ref, graph->n_values)},
-                     .uses = BL_NEW(arena, int, graph->n_values),
-                     .last_use = BL_NEW(arena, size_t, graph->n_values),
-                     .base = BL_NEW(arena, int, graph->n_values),
-                     .entangled = BL_NEW(arena, bool, graph->n_values)}};
+  factory f = {
+      .l = {
+          .b = {.program = program, .graph = graph, .refs = BL_NEW(arena, bl_ref, graph->n_values)},
+          .uses = BL_NEW(arena, int, graph->n_values),
+          .last_use = BL_NEW(arena, size_t, graph->n_values),
+          .base = BL_NEW(arena, int, graph->n_values),
+          .entangled = BL_NEW(arena, bool, graph->n_values)}};
   bl_builder *b = &f.l.b;
   program->inputs = BL_NEW(arena, bl_ref, graph->n_inputs);
   program->outputs = BL_NEW(arena, bl_ref, graph->n_outputs);

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from operators import ANY_VALUES, MIXING_ROWS, ROW_WISE
 
-from conftest import Cli
+from conftest import Cli, unsanitized
 from graphs import Case, assert_close, expected_of, module_for, run_modules, save_events, save_graph
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
@@ -28,7 +28,9 @@ def group(request, tmp_path_factory):
     return cli, modules, {name: expected_of(case, events) for name, case in cases.items()}
 
 
-@pytest.mark.parametrize("isa", NEEDS)
+@pytest.mark.parametrize(
+    "isa", [pytest.param(isa, marks=[unsanitized] if flag else []) for isa, flag in NEEDS.items()]
+)
 def test_operators(group, isa):
     if NEEDS[isa] not in [None, *FLAGS]:
         pytest.skip(f"this processor lacks {isa}")

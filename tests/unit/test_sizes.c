@@ -52,8 +52,9 @@ static void what_cannot_be_read_has_no_value(void **state) {
                          "1 // 0",
                          memset(bl_arena_alloc(*state, 100000, 1), '(', 99999)};
   bl_model model = new_model(*state);
+  const int64_t symbols[] = {11, -1}; /* u0 depends on data */
   for (size_t i = 0; i < BL_COUNT(cases); i++) {
-    assert_false(bl_size_eval(bl_parse_size(&model, cases[i]), (int64_t[]){11}, &(int64_t){0}));
+    assert_false(bl_size_eval(bl_parse_size(&model, cases[i]), symbols, &(int64_t){0}));
   }
 }
 

@@ -111,7 +111,8 @@ static bl_status read_outputs(const reader *r) {
 }
 
 static void read_ranges(bl_model *model, const json_t *ranges) {
-  for (bl_symbol *symbol = model->symbols; symbol < model->symbols + model->n_symbols; symbol++) {
+  for (size_t s = 0; s < model->n_symbols; s++) {
+    bl_symbol *symbol = &model->symbols[s];
     const json_t *most = get2(ranges, symbol->name, "max_val");
     bl_symbol_bound(symbol, json_integer_value(get2(ranges, symbol->name, "min_val")),
                     json_is_integer(most) ? json_integer_value(most) : INT64_MAX);
