@@ -1,4 +1,4 @@
-"""Writes the fuzzer's first inputs to a folder: a graph for each operator, an archive and a source."""
+"""Writes the fuzzer's seeds to a folder: a graph for each operator, an archive and a source."""
 
 import json
 import sys

@@ -126,7 +126,7 @@ def rewritten(path, edit):
 
 
 class Stored(nn.Module):
-    """Weights that are views of one storage, a buffer that is not saved with them, and a constant."""
+    """Weights that are views of one storage, a buffer not saved with them, and a constant."""
 
     def __init__(self):
         super().__init__()

@@ -27,31 +27,25 @@ typedef enum bl_kernel {
 } bl_kernel;
 
 /* X(constant, name, operands). They treat NaN and infinity as PyTorch does. */
-#define BL_VECTOR_OPS(X)                                                                           \
-  X(BL_SET, "set", 1)                                                                              \
-  X(BL_NEG, "neg", 1)                                                                              \
-  X(BL_ABS, "abs", 1)                                                                              \
-  X(BL_RELU, "relu", 1)                                                                            \
-  X(BL_SQRT, "sqrt", 1) X(BL_EXP, "exp", 1) X(BL_EXPM1, "expm1", 1) X(BL_LOG, "log", 1)            \
-      X(BL_LOG1P, "log1p", 1) X(BL_TANH, "tanh", 1) X(BL_SIGMOID, "sigmoid", 1)                    \
-          X(BL_SILU, "silu", 1) X(BL_ERF, "erf", 1) X(BL_GELU, "gelu", 1) X(BL_ROUND, "round", 1)  \
-              X(BL_FLOOR, "floor", 1) X(BL_ELU, "elu", 2) X(BL_LEAKY, "leaky", 2)                  \
-                  X(BL_ADD, "+", 2) X(BL_SUB, "-", 2) X(BL_MUL, "*", 2) X(BL_DIV, "/", 2)          \
-                      X(BL_MAX, "max", 2) X(BL_MIN, "min", 2) X(BL_EQ, "==", 2) X(BL_NE, "!=", 2)  \
-                          X(BL_LT, "<", 2) X(BL_LE, "<=", 2) X(BL_AND, "and", 2) X(BL_OR, "or", 2) \
-                              X(BL_XOR, "xor", 2) X(BL_COPYSIGN, "copysign", 2)                    \
-                                  X(BL_PAIR, "pair", 2) X(BL_WHERE, "where", 3)
-#define BL_SCALAR_OPS(X)                                                                          \
-  X(BL_SIN, "sin", 1)                                                                             \
-  X(BL_COS, "cos", 1)                                                                             \
-  X(BL_TAN, "tan", 1)                                                                             \
-  X(BL_ASIN, "asin", 1)                                                                           \
-  X(BL_ACOS, "acos", 1) X(BL_ATAN, "atan", 1) X(BL_SINH, "sinh", 1) X(BL_COSH, "cosh", 1)         \
-      X(BL_ASINH, "asinh", 1) X(BL_ACOSH, "acosh", 1) X(BL_ATANH, "atanh", 1)                     \
-          X(BL_ERFC, "erfc", 1) X(BL_POW, "pow", 2) X(BL_ATAN2, "atan2", 2)                       \
-              X(BL_HYPOT, "hypot", 2) X(BL_FMOD, "fmod", 2) X(BL_REMAINDER, "%", 2)               \
-                  X(BL_FLOOR_DIV, "//", 2) X(BL_TRUNC_DIV, "trunc/", 2) X(BL_SHIFT_LEFT, "<<", 2) \
-                      X(BL_SHIFT_RIGHT, ">>", 2)
+/* clang-format off */
+#define BL_VECTOR_OPS(X) \
+  X(BL_SET, "set", 1) X(BL_NEG, "neg", 1) X(BL_ABS, "abs", 1) X(BL_RELU, "relu", 1) \
+  X(BL_SQRT, "sqrt", 1) X(BL_EXP, "exp", 1) X(BL_EXPM1, "expm1", 1) X(BL_LOG, "log", 1) \
+  X(BL_LOG1P, "log1p", 1) X(BL_TANH, "tanh", 1) X(BL_SIGMOID, "sigmoid", 1) \
+  X(BL_SILU, "silu", 1) X(BL_ERF, "erf", 1) X(BL_GELU, "gelu", 1) X(BL_ROUND, "round", 1) \
+  X(BL_FLOOR, "floor", 1) X(BL_ELU, "elu", 2) X(BL_LEAKY, "leaky", 2) X(BL_ADD, "+", 2) \
+  X(BL_SUB, "-", 2) X(BL_MUL, "*", 2) X(BL_DIV, "/", 2) X(BL_MAX, "max", 2) X(BL_MIN, "min", 2) \
+  X(BL_EQ, "==", 2) X(BL_NE, "!=", 2) X(BL_LT, "<", 2) X(BL_LE, "<=", 2) X(BL_AND, "and", 2) \
+  X(BL_OR, "or", 2) X(BL_XOR, "xor", 2) X(BL_COPYSIGN, "copysign", 2) X(BL_PAIR, "pair", 2) \
+  X(BL_WHERE, "where", 3)
+#define BL_SCALAR_OPS(X) \
+  X(BL_SIN, "sin", 1) X(BL_COS, "cos", 1) X(BL_TAN, "tan", 1) X(BL_ASIN, "asin", 1) \
+  X(BL_ACOS, "acos", 1) X(BL_ATAN, "atan", 1) X(BL_SINH, "sinh", 1) X(BL_COSH, "cosh", 1) \
+  X(BL_ASINH, "asinh", 1) X(BL_ACOSH, "acosh", 1) X(BL_ATANH, "atanh", 1) X(BL_ERFC, "erfc", 1) \
+  X(BL_POW, "pow", 2) X(BL_ATAN2, "atan2", 2) X(BL_HYPOT, "hypot", 2) X(BL_FMOD, "fmod", 2) \
+  X(BL_REMAINDER, "%", 2) X(BL_FLOOR_DIV, "//", 2) X(BL_TRUNC_DIV, "trunc/", 2) \
+  X(BL_SHIFT_LEFT, "<<", 2) X(BL_SHIFT_RIGHT, ">>", 2)
+/* clang-format on */
 
 /* BL_PAIR puts two values, rounded to bfloat16, in the low and the high half of one. */
 typedef enum bl_op {

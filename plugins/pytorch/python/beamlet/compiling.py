@@ -158,7 +158,7 @@ def _trace(graph: Flat, prober: Prober, layouts: list[str]) -> ExportedProgram:
 def _wrong_when_empty(
     graph: Flat, prober: Prober, layouts: list[str], package: Path
 ) -> list[Sizes]:
-    """Some of libtorch's kernels divide by a size, so code is given no rows only in another process.
+    """Some of libtorch's kernels divide by a size, so empty events are tried in another process.
     Where the outputs have no rows either, a job makes no call."""
     empty = [(s, prober.case(graph, s)) for s in prober.small_sizes() if not all(s.values())]
     cases = [(s, case) for s, case in empty if case and any(t.numel() for t in case.outputs)]
