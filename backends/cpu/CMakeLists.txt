@@ -9,6 +9,9 @@ function(cpu_variant name)
   target_include_directories(cpu_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/core/include)
   target_compile_definitions(cpu_${name} PRIVATE BL_ISA=${name})
   target_compile_options(cpu_${name} PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})
+  if(NOT name MATCHES "baseline|bf16") # clang-tidy needs only the narrowest and the widest
+    set_target_properties(cpu_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  endif()
   target_sources(cpu_kernels PRIVATE $<TARGET_OBJECTS:cpu_${name}>)
 endfunction()
 

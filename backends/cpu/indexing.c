@@ -108,6 +108,32 @@ static float combine(bl_op op, float old, float value) {
   return isnan(old) || (op == BL_MAX ? old > value : old < value) ? old : value;
 }
 
+BL_INLINE void add(float *restrict to, const float *restrict from, int64_t n) {
+  for (int64_t i = 0; i < n; i++) to[i] += from[i];
+}
+
+/* The usual scatter: sums of short lines, which go in blocks that need no set-up. */
+static bl_status add_lines(const bl_launch *launch, bl_error *error) {
+  enum { BLOCK = 16 };
+  const bl_operand y = launch->operands[0];
+  const bl_operand index = launch->operands[1];
+  int64_t x_stride = launch->operands[2].strides[0];
+  int64_t width = launch->loop[0];
+  bool wrap = launch->primitive->wrap;
+  BL_EACH(c, launch, 1) {
+    for (int64_t i = 0; i < index.shape[0]; i++) {
+      int64_t place = ((int64_t *)c.at[1])[i * index.strides[0]];
+      if (!in_range(&place, y.shape[0], wrap)) return out_of_range(place, y.shape[0], error);
+      float *to = (float *)c.at[0] + place * y.strides[0];
+      const float *from = (float *)c.at[2] + i * x_stride;
+      int64_t left = width;
+      for (; left >= BLOCK; left -= BLOCK, to += BLOCK, from += BLOCK) add(to, from, BLOCK);
+      add(to, from, left);
+    }
+  }
+  return BL_OK;
+}
+
 /* With one index for a whole line of the loop, it is checked once. */
 bl_status bl_cpu_scatter(const bl_launch *launch, bl_error *error) {
   const bl_operand *y = &launch->operands[0];
@@ -120,6 +146,8 @@ bl_status bl_cpu_scatter(const bl_launch *launch, bl_error *error) {
   int64_t x_step = x->loop[0];
   if (index->shape[0] != x->shape[0])
     return BL_FAIL(error, BL_ERR_MODULE, "its index and its values differ in length");
+  if (lines && op == BL_ADD && y->dtype == BL_F32 && y_step == 1 && x_step == 1)
+    return add_lines(launch, error);
   BL_EACH(c, launch, lines) {
     for (int64_t i = 0; i < index->shape[0]; i++) {
       int64_t place = ((int64_t *)c.at[1])[i * index->strides[0]];
@@ -134,10 +162,7 @@ bl_status bl_cpu_scatter(const bl_launch *launch, bl_error *error) {
       }
       float *to = (float *)c.at[0] + place * y->strides[0];
       const float *from = (float *)c.at[2] + i * x->strides[0];
-      if (op == BL_ADD && y_step == 1 && x_step == 1) {
-#pragma GCC ivdep
-        for (int64_t j = 0; j < width; j++) to[j] += from[j];
-      } else if (op == BL_ADD) {
+      if (op == BL_ADD) {
         for (int64_t j = 0; j < width; j++) to[j * y_step] += from[j * x_step];
       } else {
         for (int64_t j = 0; j < width; j++)

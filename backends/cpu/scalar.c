@@ -2,14 +2,47 @@
 #include "scalar.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "elements.h"
 #include "loop.h"
+
+typedef uint32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* to[i * to_pitch + j] = from[j * from_pitch + i], for `m` of i and `n` of j, both at least four.
+ * The last block of each overlaps the one before. */
+static void transpose(uint32_t *to, int64_t to_pitch, const uint32_t *from, int64_t from_pitch,
+                      int64_t m, int64_t n) {
+  for (int64_t row = 0; row < m; row += 4) {
+    for (int64_t column = 0; column < n; column += 4) {
+      int64_t i = row < m - 4 ? row : m - 4;
+      int64_t j = column < n - 4 ? column : n - 4;
+      quad v[4];
+      for (int k = 0; k < 4; k++) v[k] = *(const quad *)(from + (j + k) * from_pitch + i);
+      for (int round = 0; round < 2; round++) {
+        quad mixed[] = {__builtin_shufflevector(v[0], v[2], 0, 4, 1, 5),
+                        __builtin_shufflevector(v[0], v[2], 2, 6, 3, 7),
+                        __builtin_shufflevector(v[1], v[3], 0, 4, 1, 5),
+                        __builtin_shufflevector(v[1], v[3], 2, 6, 3, 7)};
+        memcpy(v, mixed, sizeof v);
+      }
+      for (int k = 0; k < 4; k++) *(quad *)(to + (i + k) * to_pitch + j) = v[k];
+    }
+  }
+}
 
 bl_status bl_cpu_copy(const bl_launch *launch, bl_error *error) {
   (void)error;
   const bl_operand *y = &launch->operands[0];
   const bl_operand *x = &launch->operands[1];
+  if (y->dtype == x->dtype && y->size == sizeof(uint32_t) && y->loop[0] == 1 && x->loop[1] == 1 &&
+      x->loop[0] > 1 && launch->loop[0] >= 4 && launch->loop[1] >= 4) {
+    BL_EACH(c, launch, 2) {
+      transpose((uint32_t *)c.at[0], y->loop[1], (const uint32_t *)c.at[1], x->loop[0],
+                launch->loop[1], launch->loop[0]);
+    }
+    return BL_OK;
+  }
   /* A short innermost dimension makes short lines, so the next takes its place. */
   int inner = launch->loop[0] < 8 && launch->loop[1] > launch->loop[0];
   BL_EACH(c, launch, 2) {

@@ -19,11 +19,11 @@ bl_ref bl_permute(bl_builder *b, bl_ref x, const uint8_t *order) {
   bl_instruction view = {.action = BL_DO_PERMUTE};
   bl_shape from = bl_shape_of(b, x);
   bl_shape shape = from;
-  unsigned seen = 0;
+  bool seen[BL_MAX_RANK] = {false};
   bool moves = false;
   for (int d = 0; d < from.rank; d++) {
-    if (order[d] >= from.rank || (seen & 1U << order[d])) return bl_fail(b);
-    seen |= 1U << order[d];
+    if (order[d] >= from.rank || seen[order[d]]) return bl_fail(b);
+    seen[order[d]] = true;
     moves |= order[d] != d;
     shape.dims[d] = from.dims[order[d]];
     view.order[d] = order[d];

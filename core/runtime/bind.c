@@ -187,8 +187,8 @@ static void merge_loops(bl_launch *launch) {
 
 bool bl_bind_launch(const bl_frame *frame, const bl_instruction *in, bl_launch *launch) {
   const bl_view *views[BL_MAX_OPERANDS];
-  int ranks[BL_MAX_OPERANDS]; /* of the loops */
-  int64_t strides[BL_MAX_OPERANDS];
+  int ranks[BL_MAX_OPERANDS] = {0}; /* of the loops */
+  int64_t strides[BL_MAX_OPERANDS] = {0};
   int n = 1 + in->n_operands - 2 * in->in_place;
   launch->primitive = &in->primitive;
   launch->n_operands = n;

@@ -134,7 +134,7 @@ void bl_lift(bl_program *program) {
   hoist_constants(program);
   if (info->batching != BL_LIFTED) return;
   size_t first = 0;
-  while (program->code[first].action != BL_DO_INPUT) first++;
+  while (first < program->n_code && program->code[first].action != BL_DO_INPUT) first++;
   mark_operations(program);
   span_irregular_terms(program);
   for (size_t i = 0; i < first; i++) program->code[i].per_event = false;

@@ -41,7 +41,7 @@ typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 
-#define EACH_LANE(i) for (int i = 0; (i) < LANES; (i)++)
+#define EACH_LANE(i) for (int i = 0; (i) < LANES; (i)++) /* NOLINT(bugprone-macro-parentheses) */
 
 BL_INLINE vf splat(float value) {
   return value - (vf){0};
