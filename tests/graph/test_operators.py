@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from operators import ANY_VALUES, MIXING_ROWS, ROW_WISE
 
@@ -11,6 +12,13 @@ from graphs import Case, assert_close, expected_of, module_for, run_modules, sav
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 NEEDS = {"baseline": None, "emulated": None, "avx2": "avx2", "avx512": "avx512dq"}
 GROUPS = {"any_values": ANY_VALUES, "row_wise": ROW_WISE, "mixing_rows": MIXING_ROWS}
+
+
+def bits(values):
+    """Which of two NaNs an instruction passes on is up to the compiler."""
+    return (
+        np.where(np.isnan(values), np.nan, values) if values.dtype.kind == "f" else values
+    ).tobytes()
 
 
 @pytest.fixture(scope="module", params=GROUPS)
@@ -50,4 +58,4 @@ def test_operators(group, isa):
 
     for batch in (1, 3):
         _, again = run_modules(cli, modules, "--batch-events", batch)
-        assert [name for name in modules if again[name].tobytes() != found[name].tobytes()] == []
+        assert [name for name in modules if bits(again[name]) != bits(found[name])] == []
