@@ -117,7 +117,7 @@ def shapes(count, peak):
         peers = [PEERS[0], PEERS[1], PEERS[3]]
         best = min(case.time_peer(*peer[1:], n) for peer in peers for n in chunks)
         ours = min(case.time_beamlet(max(1, round(0.3 / cold))) for _ in range(2))
-        points.append((f"{label} × {whole:,}", best / ours))
+        points.append((f"{label} x {whole:,}", best / ours))
         rows.append(
             [
                 points[-1][0],
@@ -129,7 +129,7 @@ def shapes(count, peak):
         )
     table(
         [
-            "network × rows",
+            "network x rows",
             "best peer, µs",
             "Beamlet, µs",
             "speed-up",
@@ -215,7 +215,7 @@ def main():
         results = models(names, peak).items()
         groups["Workloads"] = [(name, fastest(s) / s["graph"]) for name, s in results]
     if "shapes" in parts:
-        groups["Random networks × rows"] = shapes(RANDOM_SHAPES, peak)
+        groups["Random networks x rows"] = shapes(RANDOM_SHAPES, peak)
     for part, run in {"start-up": start_up, "bf16": precision, "framework": framework}.items():
         if part in parts:
             run()
