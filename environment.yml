@@ -1,9 +1,10 @@
 name: beamlet
 channels: [conda-forge]
 dependencies:
-  - python=3.13
+  - python=3.11
   - pytorch=2.10.0=cpu_mkl*
   - pyarrow>=24
+  - root_base>=6.38
   - yaml
   - libzip
   - jansson
@@ -17,6 +18,9 @@ dependencies:
   - pytest
   - numpy
   - awkward>=2.9
+  - uproot
+  - hist-base
+  - boost-histogram>=1.6
   - pandas
   - pyyaml
   - onnxscript

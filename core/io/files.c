@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <libgen.h>
+#include <linux/fs.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static bl_status cannot(const char *verb, const char *path, bl_error *error) {
@@ -127,7 +129,7 @@ static bool sync_path(const char *path) {
 
 /* Without replacing a file that has appeared since the job began. NFS has only the second way. */
 static int rename_new(const char *from, const char *to) {
-  if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0) return 0;
+  if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0) return 0;
   return errno == EINVAL || errno == ENOSYS ? link(from, to) : -1;
 }
 

@@ -4,7 +4,7 @@
  * which is also compiled and run. Anything else is the source of a stock package. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "beamlet/runtime.h"
@@ -73,7 +73,7 @@ static void try_graph(bl_arena *arena, const json_t *json) {
 
 static void try_archive(bl_arena *arena, const uint8_t *data, size_t size) {
   bl_model *model = NULL;
-  int file = memfd_create("model", 0);
+  int file = (int)syscall(SYS_memfd_create, "model", 0);
   if (write(file, data, size) == (ssize_t)size &&
       bl_model_new(bl_arena_printf(arena, "/proc/self/fd/%d", file), NULL, &model, &error) ==
           BL_OK) {

@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <linux/falloc.h>
+#include <linux/memfd.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "module/trial.h"
@@ -101,7 +103,7 @@ static bl_status unpack(bl_loaded *loaded, bl_setup *setup, bl_engine_spec *spec
   const bl_archive *archive = &loaded->file->archive;
   const char *library = bl_archive_next(archive, loaded->code->folder, ".so", &(size_t){0});
   if (!library) return BL_FAIL(error, BL_ERR_MODULE, "it lacks the library of its code");
-  loaded->library = memfd_create("beamlet-model", MFD_CLOEXEC);
+  loaded->library = (int)syscall(SYS_memfd_create, "beamlet-model", MFD_CLOEXEC);
   if (loaded->library < 0) return cannot_unpack(error);
   snprintf(loaded->library_path, sizeof loaded->library_path, "/proc/self/fd/%d", loaded->library);
   BL_TRY(bl_archive_copy(archive, library, loaded->library, error));
