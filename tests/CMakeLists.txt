@@ -10,7 +10,7 @@ endif()
 beamlet_ask_python(BEAMLET_TORCH_VERSION
   "from importlib.metadata import version as v; print(*v('torch').split('.')[:2], sep='.')")
 beamlet_plugin(async SOURCES async/backend.c async/engine.c async/streams.c FOLDER ${here}/async
-  PROVIDES backend:test engine:aot.test)
+  PROVIDES backend:test engine:aot.test engine:torchscript.test)
 target_include_directories(async_plugin PRIVATE ../plugins/pytorch)
 target_compile_definitions(async_plugin PRIVATE BL_TORCH_VERSION="${BEAMLET_TORCH_VERSION}")
 target_link_libraries(async_plugin PRIVATE Threads::Threads)

@@ -19,7 +19,7 @@ beamlet_ask_python(BEAMLET_TORCH_FOLDER
 find_path(torch_INCLUDE torch/csrc/inductor/aoti_runner/model_container_runner.h NO_DEFAULT_PATH
   PATHS ${BEAMLET_TORCH_FOLDER}/include ${BEAMLET_PYTHON_PREFIX}/include)
 if(NOT BEAMLET_TORCH_FOLDER OR NOT torch_INCLUDE)
-  message(STATUS "This Python has no torch: the aot engine and the aten handler are not built")
+  message(STATUS "This Python has no torch: only the graph engine's native kernels are built")
   return()
 endif()
 
@@ -34,7 +34,8 @@ target_link_libraries(dep::torch INTERFACE
 
 beamlet_plugin(libtorch_shim SOURCES shim/allocator.cpp shim/engine.cpp shim/handler.cpp
   shim/stderr_capture.cpp
-  PROVIDES engine:aot.cpu engine:aot.cuda handler:aten)
+  PROVIDES engine:aot.cpu engine:aot.cuda engine:torchscript.cpu engine:torchscript.cuda
+    handler:aten)
 # GCC warns wrongly about code that it inlines from libtorch's headers.
 target_compile_options(libtorch_shim_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(libtorch_shim_plugin PRIVATE .)

@@ -79,7 +79,9 @@ def test_files_of_another_kind(cli):
     path = cli.folder / "other.pt2"
     for write, message in [
         (lambda: torch.save(model.state_dict(), path), "a pickle from torch.save"),
-        (lambda: torch.jit.script(model.net).save(path), "a TorchScript file"),
+        (lambda: torch.save({}, path, _use_new_zipfile_serialization=False), "it is a pickle"),
+        (lambda: path.write_bytes(b"\x08\x08\x12\x07pytorch\x1a\x062.10.0"), "an ONNX file; write"),
+        (lambda: path.write_bytes(b"\x02" + bytes(7) + b"{}"), "a safetensors file"),
         (lambda: path.write_bytes(model_file("tagger").read_bytes()[:9000]), "it is truncated"),
         (lambda: torch.export.save(torch.export.export(model, (rows(),)), path), "beamlet compile"),
         (

@@ -12,7 +12,7 @@ bl_status bl_archive_init(bl_archive *archive, bl_arena *arena, const char *path
   if (!archive->zip) {
     zip_error_t cause;
     zip_error_init_with_code(&cause, code);
-    bl_error_set(error, "it is truncated, or is not a .pt2 file from beamlet.export (%s)",
+    bl_error_set(error, "it is truncated, or is neither a .pt2 nor a TorchScript file (%s)",
                  zip_error_strerror(&cause));
     zip_error_fini(&cause);
     return BL_ERR_MODULE;
@@ -134,10 +134,17 @@ bl_status bl_archive_copy(const bl_archive *archive, const char *name, int file,
     errno = ENOSPC; /* what a short write means */
     if (n < 0) {
       status = damaged(name, zip_file_strerror(entry), error);
-    } else if (write(file, bytes, (size_t)n) != n) {
+    } else if (file >= 0 && write(file, bytes, (size_t)n) != n) {
       status = BL_FAIL(error, BL_ERR_OUTPUT, "cannot unpack %s: %s", name, strerror(errno));
     }
   }
   zip_fclose(entry);
   return status;
+}
+
+bl_status bl_archive_verify(const bl_archive *archive, bl_error *error) {
+  for (size_t i = 0; i < archive->n_names; i++) {
+    BL_TRY(bl_archive_copy(archive, archive->names[i], -1, error));
+  }
+  return BL_OK;
 }

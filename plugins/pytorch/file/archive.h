@@ -23,6 +23,9 @@ bool bl_archive_has(const bl_archive *archive, const char *name);
 const char *bl_archive_next(const bl_archive *archive, const char *prefix, const char *suffix,
                             size_t *cursor);
 
+/* Checks the checksum of every entry, which libtorch does not. */
+BL_MUST_USE bl_status bl_archive_verify(const bl_archive *archive, bl_error *error);
+
 /* Each checks the entry's checksum. */
 /* The caller frees `*data`, which has a NUL after its `*size` bytes. */
 BL_MUST_USE bl_status bl_archive_read(const bl_archive *archive, const char *name, char **data,
@@ -33,6 +36,7 @@ BL_MUST_USE bl_status bl_archive_read_into(const bl_archive *archive, const char
 /* Gives a new reference. */
 BL_MUST_USE bl_status bl_archive_json(const bl_archive *archive, const char *name, json_t **json,
                                       bl_error *error);
+/* With `file` -1, to nowhere. */
 BL_MUST_USE bl_status bl_archive_copy(const bl_archive *archive, const char *name, int file,
                                       bl_error *error);
 

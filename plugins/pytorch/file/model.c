@@ -1,4 +1,5 @@
-/* Telling the kinds of .pt2 file apart. */
+/* Telling the kinds of model file apart. */
+#include <stdio.h>
 #include <string.h>
 
 #include "file/readers.h"
@@ -49,16 +50,35 @@ static bl_status no_such_model(const bl_model *model, const char *name, bl_error
   return BL_ERR_MODULE;
 }
 
-static bl_status wrong_kind(const bl_archive *archive, bl_error *error) {
-  const char *kind = "not a .pt2 file";
-  if (bl_archive_has(archive, "constants.pkl")) {
-    kind = "a TorchScript file";
-  } else if (bl_archive_has(archive, "data.pkl")) {
-    kind = "a pickle from torch.save";
-  }
+#define HOW_TO_SAVE \
+  "beamlet.export(model, example, \"model.pt2\"), or torch.jit.script(model).save(\"model.pt\")"
+
+static bl_status only_weights(const char *kind, bl_error *error) {
   return BL_FAIL(error, BL_ERR_MODULE,
-                 "it is %s; write the model with beamlet.export(model, example, \"model.pt2\")",
+                 "it is %s, which has no code that runs without Python; load it into its model "
+                 "there, and write that with " HOW_TO_SAVE,
                  kind);
+}
+
+/* Names what people often have in place of a ZIP archive. Otherwise leaves the message. */
+static bl_status not_an_archive(const char *path, bl_error *error) {
+  unsigned char head[10] = {0};
+  FILE *file = fopen(path, "rbe");
+  bool whole = file && fread(head, sizeof head, 1, file) == 1;
+  if (file) fclose(file);
+  if (!whole) return BL_ERR_MODULE;
+  if (head[7] == 0 && head[8] == '{') return only_weights("a safetensors file", error);
+  if (head[0] == 0x80 && head[1] <= 5) return only_weights("a pickle", error);
+  if (head[0] != 0x08 || head[1] >= 0x20) return BL_ERR_MODULE; /* a protobuf's ir_version */
+  return BL_FAIL(error, BL_ERR_MODULE,
+                 "it is an ONNX file; write the PyTorch model that it came from with " HOW_TO_SAVE);
+}
+
+static bl_status wrong_kind(const bl_archive *archive, bl_error *error) {
+  if (bl_archive_has(archive, "data.pkl")) {
+    return only_weights("a pickle from torch.save, such as a state dict", error);
+  }
+  return BL_FAIL(error, BL_ERR_MODULE, "it is not a model; write one with " HOW_TO_SAVE);
 }
 
 static void label_ports(bl_arena *arena, bl_port *ports, size_t n) {
@@ -68,7 +88,15 @@ static void label_ports(bl_arena *arena, bl_port *ports, size_t n) {
 }
 
 static bl_status read_model(bl_model *model, const char *path, const char *name, bl_error *error) {
-  BL_TRY(bl_archive_init(&model->archive, model->arena, path, error));
+  if (bl_archive_init(&model->archive, model->arena, path, error) != BL_OK) {
+    return not_an_archive(path, error);
+  }
+  if (bl_archive_has(&model->archive, "constants.pkl")) {
+    model->origin = "torch.jit.save";
+    model->script = bl_arena_printf(model->arena, "%s", path);
+    if (name) return BL_FAIL(error, BL_ERR_MODULE, "a TorchScript file has no `model_name`");
+    return bl_archive_verify(&model->archive, error);
+  }
   const char *program = find_entry(model, name, PROGRAMS, ".json", ".json");
   const char *library = find_entry(model, name, PACKAGES, "/", ".so");
   if (!program && !library) {
@@ -102,7 +130,10 @@ static bl_status read_model(bl_model *model, const char *path, const char *name,
 bl_status bl_model_new(const char *path, const char *name, bl_model **model, bl_error *error) {
   bl_arena *arena = bl_arena_new();
   bl_model *fresh = BL_NEW(arena, bl_model, 1);
-  *fresh = (bl_model){.arena = arena, .tolerance = 1e-4, .rows.why_not = "the file has no graph"};
+  *fresh = (bl_model){.arena = arena,
+                      .tolerance = 1e-4,
+                      .trial_rows = {6, 11},
+                      .rows.why_not = "the file has no graph"};
   bl_status status = read_model(fresh, path, name, error);
   if (status == BL_OK) {
     *model = fresh;

@@ -1,5 +1,5 @@
-/* What a .pt2 file says about its model. Reading it runs none of the file's code, and unpickles
- * nothing. Every failure is BL_ERR_MODULE. */
+/* What a .pt2 or TorchScript file says about its model. Reading it runs none of the file's code,
+ * and unpickles nothing. Every failure is BL_ERR_MODULE. */
 #ifndef BEAMLET_PYTORCH_MODEL_H
 #define BEAMLET_PYTORCH_MODEL_H
 
@@ -14,8 +14,9 @@ typedef struct bl_port {
    * "pair.0". NULL where the file has no name for it. */
   const char *name;
   const char *label; /* for messages: its name, or its number */
-  bl_value *value;   /* for an output of a file without a graph, NULL */
-  bool written;      /* the model may overwrite this input */
+  /* NULL for an output of a file without a graph, and for a TorchScript input until it is bound. */
+  bl_value *value;
+  bool written; /* the model may overwrite this input */
 } bl_port;
 
 typedef struct bl_symbol {
@@ -72,6 +73,9 @@ typedef struct bl_model {
   bl_archive archive;
   const char *origin; /* the function that wrote the file */
 
+  /* A TorchScript file's path. Only libtorch can read more of it, so the model has no ports. */
+  const char *script;
+
   bool has_graph;
   const char *name; /* of the graph in the file */
   bl_graph graph;
@@ -87,7 +91,8 @@ typedef struct bl_model {
   size_t n_codes;
   bl_reference *references;
   size_t n_references;
-  double tolerance; /* of a result, relative to the largest in its tensor */
+  double tolerance;      /* of a result, relative to the largest in its tensor */
+  int64_t trial_rows[2]; /* at which a file without a graph is run, to learn its outputs */
 } bl_model;
 
 /* `name` picks one of several models in the file. With NULL it is "model", or the only one. */

@@ -4,9 +4,7 @@
 #include "module/bind.h"
 #include "module/trial.h"
 
-/* The inputs' shapes for an event with about `rows` rows in every collection, as near to that as
- * the model allows. */
-static bl_tensor *trial_inputs(const bl_inference *m, bl_arena *arena, int64_t rows) {
+bl_tensor *bl_trial_inputs(const bl_inference *m, bl_arena *arena, int64_t rows) {
   const bl_model *file = m->file;
   bl_tensor *inputs = BL_NEW(arena, bl_tensor, file->n_inputs);
   int64_t *symbols = BL_NEW(arena, int64_t, file->n_symbols);
@@ -34,7 +32,7 @@ static bl_status outputs_at(const bl_inference *m, bl_setup *setup, int64_t rows
                             bl_tensor **result, bl_error *error) {
   const bl_model *file = m->file;
   bl_arena *arena = bl_setup_arena(setup);
-  bl_tensor *inputs = trial_inputs(m, arena, rows);
+  bl_tensor *inputs = bl_trial_inputs(m, arena, rows);
   bl_tensor *outputs = *result = BL_NEW(arena, bl_tensor, file->n_outputs);
   int64_t *symbols = BL_NEW(arena, int64_t, file->n_symbols);
   if (!file->has_graph) {
@@ -59,8 +57,8 @@ static bl_status outputs_at(const bl_inference *m, bl_setup *setup, int64_t rows
 static bl_status find_outputs(const bl_inference *m, bl_setup *setup, bl_tensor **outputs,
                               bl_error *error) {
   bl_tensor *others = NULL;
-  BL_TRY(outputs_at(m, setup, 6, outputs, error));
-  BL_TRY(outputs_at(m, setup, 11, &others, error));
+  BL_TRY(outputs_at(m, setup, m->file->trial_rows[0], outputs, error));
+  BL_TRY(outputs_at(m, setup, m->file->trial_rows[1], &others, error));
   for (size_t i = 0; i < m->file->n_outputs; i++) {
     for (int d = 0; d < others[i].rank; d++) {
       if ((*outputs)[i].shape[d] != others[i].shape[d]) (*outputs)[i].shape[d] = -1;

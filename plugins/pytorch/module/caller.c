@@ -176,7 +176,7 @@ bl_status bl_caller_run(bl_caller *caller, bl_error *error) {
   bl_engine_call call = {bl_batch_stream(caller->batch),   caller->inputs,
                          loaded->file->n_inputs,           caller->outputs,
                          loaded->file->n_outputs,          caller->symbols,
-                         m->lifted ? caller->n_events : 0, caller->in_offsets};
+                         m->lifted ? caller->n_events : 0, .offsets = caller->in_offsets};
   for (size_t i = 0; i < call.n_inputs; i++) {
     caller->in_offsets[i] = caller->offsets[m->in[i].axis] + caller->first_event;
     BL_TRY(set_input(caller, i, error));

@@ -47,18 +47,24 @@ static const char *why_not(bl_arena *arena, const bl_code *code, const bl_engine
   return bl_cpu_lacks(arena, code);
 }
 
-static bl_status find_engine(bl_setup *setup, const bl_engine **engine, bl_error *error) {
+static bl_status find_engine(bl_setup *setup, const char *kind, const bl_engine **engine,
+                             bl_error *error) {
   const char *backend = bl_setup_device(setup)->backend->name;
-  const char *name = bl_arena_printf(bl_setup_arena(setup), "aot.%s", backend);
+  const char *name = bl_arena_printf(bl_setup_arena(setup), "%s.%s", kind, backend);
   BL_TRY(bl_registry_find(bl_setup_registry(setup), BL_ENGINE, name, (const void **)engine, error));
   const char *unusable = *engine ? (*engine)->unusable() : "this build of Beamlet lacks it";
   if (!unusable) return BL_OK;
-  return BL_FAIL(error, BL_ERR_MODULE, "the aot engine cannot run on %s: %s", backend, unusable);
+  return BL_FAIL(error, BL_ERR_MODULE, "the %s engine cannot run on %s: %s", kind, backend,
+                 unusable);
+}
+
+bl_status bl_choose_script(bl_setup *setup, bl_loaded *loaded, bl_error *error) {
+  return find_engine(setup, "torchscript", &loaded->engine, error);
 }
 
 bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error) {
   const bl_model *file = loaded->file;
-  BL_TRY(find_engine(setup, &loaded->engine, error));
+  BL_TRY(find_engine(setup, "aot", &loaded->engine, error));
   const char *reason = NULL;
   for (const bl_code *code = file->codes; code < file->codes + file->n_codes; code++) {
     if (strcmp(code->device, loaded->engine->runs) != 0) continue;

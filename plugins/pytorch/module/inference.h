@@ -60,6 +60,9 @@ typedef struct bl_inference {
 /* Declare the module's columns. A file without a graph is run to learn its outputs. */
 BL_MUST_USE bl_status bl_bind_inputs(bl_inference *m, bl_setup *setup, bl_error *error);
 BL_MUST_USE bl_status bl_bind_outputs(bl_inference *m, bl_setup *setup, bl_error *error);
+/* Once the inputs are bound: their shapes for an event with about `rows` rows in every collection,
+ * as near to that as the model allows. */
+bl_tensor *bl_trial_inputs(const bl_inference *m, bl_arena *arena, int64_t rows);
 /* Decides whether events are joined, and in what chunks. */
 BL_MUST_USE bl_status bl_plan_calls(bl_inference *m, bl_setup *setup, bl_error *error);
 /* Once the columns are laid out: finds their runs, and notes which inputs need a copy. */

@@ -44,6 +44,12 @@ static void release_loaded(void *object) {
 /* The graph where every operator is native; else compiled code; else the graph with ATen's help. */
 static bl_status choose(bl_setup *setup, bl_engine_choice choice, bool bfloat16, bl_loaded *loaded,
                         bl_error *error) {
+  if (choice != BL_AUTO_ENGINE && (choice == BL_SCRIPT_ENGINE) != !!loaded->file->script) {
+    return BL_FAIL(
+        error, BL_ERR_MODULE, "it is from %s, and the torchscript engine %s", loaded->file->origin,
+        loaded->file->script ? "alone runs that" : "runs only files from torch.jit.save");
+  }
+  if (loaded->file->script) return bl_choose_script(setup, loaded, error);
   if (choice == BL_AOT_ENGINE) return bl_choose_code(setup, loaded, error);
   bl_loaded compiled = *loaded;
   bl_status status = bl_choose_graph(setup, bfloat16, loaded, error);
@@ -156,6 +162,11 @@ bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error) {
                          .registry = bl_setup_registry(setup),
                          .folder = "",
                          .runners = bl_setup_streams(setup)};
+  if (loaded->file->script) {
+    spec.library = loaded->file->script;
+    BL_TRY_IN(loaded->engine->load(&spec, &loaded->handle, error), error, "cannot load it");
+    return BL_OK;
+  }
   BL_TRY(unpack(loaded, setup, &spec, error));
   BL_TRY_IN(loaded->engine->load(&spec, &loaded->handle, error), error, "cannot load its code");
   drop_stored_weights(loaded);

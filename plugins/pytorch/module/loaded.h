@@ -19,7 +19,12 @@ typedef struct bl_loaded {
 /* Reads a model file, once for the job. */
 BL_MUST_USE bl_status bl_loaded_file(bl_setup *setup, const char *path, const char *name,
                                      const bl_model **file, bl_error *error);
-typedef enum bl_engine_choice { BL_AUTO_ENGINE, BL_AOT_ENGINE, BL_GRAPH_ENGINE } bl_engine_choice;
+typedef enum bl_engine_choice {
+  BL_AUTO_ENGINE,
+  BL_AOT_ENGINE,
+  BL_GRAPH_ENGINE,
+  BL_SCRIPT_ENGINE
+} bl_engine_choice;
 
 /* Picks what runs the model on the module's device, without running any of it, or says why nothing
  * can. */
@@ -31,7 +36,9 @@ BL_MUST_USE bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_err
 
 /* Sets the `engine` and `code` of a model that has its `file`. */
 BL_MUST_USE bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error);
-/* Likewise for the graph engine, with its `program`. */
+/* Sets the `engine` for a TorchScript file. */
+BL_MUST_USE bl_status bl_choose_script(bl_setup *setup, bl_loaded *loaded, bl_error *error);
+/* As bl_choose_code, for the graph engine, with its `program`. */
 BL_MUST_USE bl_status bl_choose_graph(bl_setup *setup, bool bfloat16, bl_loaded *loaded,
                                       bl_error *error);
 /* Why this machine's processor cannot run the code, or NULL. */

@@ -1,11 +1,13 @@
 #include "module/batch.h"
 #include "module/inspect.h"
+#include "module/script.h"
 
-static const char *const ENGINES[] = {"auto", "aot", "graph", NULL}; /* by bl_engine_choice */
+static const char *const ENGINES[] = {"auto", "aot", "graph", "torchscript",
+                                      NULL}; /* by bl_engine_choice */
 static const char *const PRECISIONS[] = {"fp32", "bf16", NULL};
 
 static const bl_param PARAMS[] = {
-    BL_PARAM(bl_inference, model, TEXT, "a .pt2 file"),
+    BL_PARAM(bl_inference, model, TEXT, "a .pt2 or TorchScript file"),
     BL_PARAM(bl_inference, model_name, TEXT, "which of the file's models, if it has several",
              .fallback = ""),
     BL_PARAM(bl_inference, inputs, NODE,
@@ -32,7 +34,7 @@ static bl_status choose(bl_inference *m, bl_setup *setup, bl_error *error) {
 
 static void note_engine(const bl_inference *m, bl_setup *setup) {
   const bl_program_info *info = m->loaded->program ? bl_program_describe(m->loaded->program) : NULL;
-  bl_setup_note(setup, "engine", info ? "graph" : "aot");
+  bl_setup_note(setup, "engine", info ? "graph" : m->file->script ? "torchscript" : "aot");
   if (!info) {
     bl_setup_note(setup, "torch", "%s", m->loaded->engine->version);
     return;
@@ -47,7 +49,7 @@ static void note_engine(const bl_inference *m, bl_setup *setup) {
 
 static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_inference *m = self;
-  if (m->precision && m->engine == BL_AOT_ENGINE) {
+  if (m->precision && m->engine != BL_AUTO_ENGINE && m->engine != BL_GRAPH_ENGINE) {
     bl_setup_at(setup, bl_setup_param(setup, "precision"));
     return BL_FAIL(error, BL_ERR_CONFIG, "only the graph engine can change a model's precision");
   }
@@ -57,7 +59,9 @@ static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
     if (bl_setup_leave_device(setup, error) != BL_OK) return status;
   }
   note_engine(m, setup);
+  if (m->file->script) BL_TRY(bl_script_name_inputs(m, setup, error));
   BL_TRY(bl_bind_inputs(m, setup, error));
+  if (m->file->script) BL_TRY(bl_script_name_outputs(m, setup, error));
   BL_TRY(bl_bind_outputs(m, setup, error));
   return bl_plan_calls(m, setup, error);
 }

@@ -90,7 +90,7 @@ static bl_status run_twice(const bl_loaded *loaded, bl_setup *setup, bl_tensor *
     if (!bl_agree(&again[i], &outputs[i], file->tolerance, bl_largest(&outputs[i]), error)) {
       return BL_FAIL(error, BL_ERR_MODULE,
                      "it gives different results for the same inputs, so it is random, keeps state "
-                     "or was exported in training mode");
+                     "or was saved in training mode");
     }
     outputs[i].data = NULL;
   }

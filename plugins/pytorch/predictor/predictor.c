@@ -46,6 +46,7 @@ static bl_status run_reference(void *context, const bl_tensor *inputs, bl_tensor
 static bl_status load(bl_predictor *p, const bl_predictor_options *options, bl_error *error) {
   bl_registry *registry = bl_registry_new(p->arena);
   const bl_model *file = p->file;
+  if (file->script) return BL_FAIL(error, BL_ERR_MODULE, "a TorchScript file runs only in a job");
   BL_TRY(bl_registry_find(registry, BL_BACKEND, "cpu", (const void **)&p->host.backend, error));
   if (!p->host.backend) return BL_FAIL(error, BL_ERR_DEVICE, "the cpu backend is not installed");
   BL_TRY(p->host.backend->open(&p->host, error));

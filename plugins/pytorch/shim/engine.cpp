@@ -1,4 +1,4 @@
-// The `aot` engine: a thin layer over libtorch's runner for AOTInductor code.
+// The `aot` engine, a thin layer over libtorch's runner for AOTInductor code, and the plugin.
 #include "engine.h"
 
 #include <torch/csrc/inductor/aoti_runner/model_container_runner.h>
@@ -6,6 +6,7 @@
 
 #include "handler.h"
 #include "libtorch.h"
+#include "script.hpp"
 
 namespace {
 
@@ -14,38 +15,11 @@ struct Model {
   std::unique_ptr<torch::inductor::AOTIModelContainerRunner> runner;
 };
 
-struct Session {
-  std::vector<at::Tensor> outputs;
-};
-
-// The stream that a model is given covers its own kernels. ATen's follow this guard.
-class StreamGuard {
- public:
-  StreamGuard(const at::Device &device, void *stream) {
-    static auto *create =
-        lookup<int32_t(void *, int32_t, void **)>("aoti_torch_create_cuda_stream_guard");
-    if (!device.is_cuda()) return;
-    TORCH_CHECK(create && create(stream, device.index(), &guard_) == 0,
-                "cannot use the CUDA stream");
-  }
-  ~StreamGuard() {
-    static auto *destroy = lookup<int32_t(void *)>("aoti_torch_delete_cuda_stream_guard");
-    if (guard_) destroy(guard_);
-  }
-  StreamGuard(const StreamGuard &) = delete;
-  StreamGuard &operator=(const StreamGuard &) = delete;
-
- private:
-  void *guard_ = nullptr;
-};
-
 bl_status load(const bl_engine_spec *spec, void **model, bl_error *error) {
   return guarded(error, [&] {
-    bool host = spec->device->backend->host;
-    at::Device device =
-        host ? at::Device(at::kCPU)
-             : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(spec->device->index));
-    auto create = torch::inductor::getAOTIModelRunnerRegistry().at(host ? "cpu" : "cuda");
+    at::Device device = device_of(*spec->device);
+    auto create =
+        torch::inductor::getAOTIModelRunnerRegistry().at(device.is_cpu() ? "cpu" : "cuda");
     *model = new Model{device, create(spec->library, static_cast<size_t>(spec->runners),
                                       device.str(), spec->folder, false)};
   });
@@ -70,8 +44,7 @@ bool keeps_weights_in(void *model, const void *start, const void *end) {
 bl_status run(void *loaded, void **session, const bl_engine_call *call, bl_error *error) {
   return guarded(error, [&] {
     const Model &model = *static_cast<Model *>(loaded);
-    if (!*session) *session = new Session;
-    std::vector<at::Tensor> &outputs = static_cast<Session *>(*session)->outputs;
+    Session &outputs = session_at(session);
     c10::InferenceMode inference;
     StreamGuard guard(model.device, call->stream->handle);
     outputs.clear();
@@ -104,12 +77,19 @@ const char *cuda_unusable() {
 constexpr const char *VERSION =
     C10_STRINGIZE(TORCH_VERSION_MAJOR) "." C10_STRINGIZE(TORCH_VERSION_MINOR);
 
-const bl_engine CPU = {"aot.cpu", "cpu",  VERSION,          1,   cpu_unusable,
-                       load,      unload, keeps_weights_in, run, session_free};
+const bl_engine CPU = {"aot.cpu",        "cpu", VERSION,      1,      cpu_unusable, load, unload,
+                       keeps_weights_in, run,   session_free, nullptr};
 // The code clones an input that is not aligned to 16 bytes, with all the gaps between its columns.
-const bl_engine CUDA = {"aot.cuda", "cuda", VERSION,          16,  cuda_unusable,
-                        load,       unload, keeps_weights_in, run, session_free};
+const bl_engine CUDA = {"aot.cuda", "cuda",           VERSION, 16,           cuda_unusable, load,
+                        unload,     keeps_weights_in, run,     session_free, nullptr};
+const bl_engine SCRIPT_CPU = {"torchscript.cpu", "cpu",        VERSION,         1,
+                              cpu_unusable,      script::load, script::unload,  nullptr,
+                              script::run,       session_free, script::describe};
+const bl_engine SCRIPT_CUDA = {"torchscript.cuda", "cuda",       VERSION,         1,
+                               cuda_unusable,      script::load, script::unload,  nullptr,
+                               script::run,        session_free, script::describe};
 
 } // namespace
 
-BL_PLUGIN({BL_ENGINE, &CPU}, {BL_ENGINE, &CUDA}, {BL_HANDLER, &bl_aten_handler});
+BL_PLUGIN({BL_ENGINE, &CPU}, {BL_ENGINE, &CUDA}, {BL_ENGINE, &SCRIPT_CPU},
+          {BL_ENGINE, &SCRIPT_CUDA}, {BL_HANDLER, &bl_aten_handler});

@@ -12,7 +12,7 @@
 #include <array>
 
 #include "allocator.h"
-#include "beamlet/tensor.h"
+#include "beamlet/backend.h"
 #include "stderr_capture.h"
 
 // By bl_dtype.
@@ -79,6 +79,50 @@ inline bl_tensor view_of(const at::Tensor &tensor, const at::Device &device) {
   return view;
 }
 
+// The stream that a model is given covers its own kernels. ATen's follow this guard.
+class StreamGuard {
+ public:
+  StreamGuard(const at::Device &device, void *stream) {
+    static auto *create =
+        lookup<int32_t(void *, int32_t, void **)>("aoti_torch_create_cuda_stream_guard");
+    if (!device.is_cuda()) return;
+    TORCH_CHECK(create && create(stream, device.index(), &guard_) == 0,
+                "cannot use the CUDA stream");
+  }
+  ~StreamGuard() {
+    static auto *destroy = lookup<int32_t(void *)>("aoti_torch_delete_cuda_stream_guard");
+    if (guard_) destroy(guard_);
+  }
+  StreamGuard(const StreamGuard &) = delete;
+  StreamGuard &operator=(const StreamGuard &) = delete;
+
+ private:
+  void *guard_ = nullptr;
+};
+
+// An engine's session keeps the outputs of its last call.
+using Session = std::vector<at::Tensor>;
+
+inline Session &session_at(void **session) {
+  if (!*session) *session = new Session;
+  return *static_cast<Session *>(*session);
+}
+
+inline at::Device device_of(const bl_device &device) {
+  return device.backend->host ? at::Device(at::kCPU)
+                              : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(device.index));
+}
+
+// The line that gives the cause: the last of the TorchScript interpreter's traceback, or the first.
+inline std::string cause_in(const std::string &text) {
+  size_t start = text.find_first_not_of('\n');
+  if (text.starts_with("The following operation failed")) {
+    start = text.find('\n', text.find("Error: ", text.rfind("<--- HERE")));
+    start = text.rfind('\n', start - 1) + 1;
+  }
+  return start == text.npos ? text : text.substr(start, text.find('\n', start) - start);
+}
+
 template <typename Work>
 bl_status guarded(bl_error *error, Work work) noexcept {
   StderrCapture capture;
@@ -87,10 +131,10 @@ bl_status guarded(bl_error *error, Work work) noexcept {
     work();
     return BL_OK;
   } catch (const std::exception &thrown) {
-    std::string text = capture.text.empty() ? thrown.what() : capture.text;
+    bool printed = !capture.text.empty() && capture.text.find("Warning: ") == capture.text.npos;
+    std::string text = printed ? capture.text : thrown.what();
     bool device = text.find("CUDA error") != text.npos || text.find("CUDA out of") != text.npos;
-    return BL_FAIL(error, device ? BL_ERR_DEVICE : BL_ERR_MODULE, "%s",
-                   text.substr(0, text.find('\n')).c_str());
+    return BL_FAIL(error, device ? BL_ERR_DEVICE : BL_ERR_MODULE, "%s", cause_in(text).c_str());
   } catch (...) {
     return BL_FAIL(error, BL_ERR_MODULE, "libtorch has failed");
   }
