@@ -12,7 +12,7 @@ bl_status bl_archive_init(bl_archive *archive, bl_arena *arena, const char *path
   if (!archive->zip) {
     zip_error_t cause;
     zip_error_init_with_code(&cause, code);
-    bl_error_set(error, "it is truncated, or is neither a .pt2 nor a TorchScript file (%s)",
+    bl_error_set(error, "it is truncated, or is not a .pt2 file or a TorchScript file (%s)",
                  zip_error_strerror(&cause));
     zip_error_fini(&cause);
     return BL_ERR_MODULE;

@@ -30,6 +30,7 @@ static bl_status match_shape(const bl_inference *m, bl_binding *binding, bl_erro
     bl_tensor table = bl_table_shape(binding, -1);
     bl_tensor given = bl_table_to_model(binding, &table);
     bl_script_take(m, binding, &given);
+    return BL_OK;
   }
   for (int attempt = 0; attempt < 4; attempt++) {
     binding->has_rows = attempt < 2;
