@@ -1,11 +1,15 @@
+beamlet_find(sleef sleef.h REQUIRED)
+
 add_library(cpu_kernels STATIC elements.c indexing.c scalar.c variants.c)
 target_include_directories(cpu_kernels PUBLIC .)
-target_link_libraries(cpu_kernels PUBLIC beamlet_core m)
+target_link_libraries(cpu_kernels PUBLIC beamlet_core dep::sleef m)
 
 # Compiles the vector kernels for one instruction set. variants.c says what each needs.
 function(cpu_variant name)
   add_library(cpu_${name} OBJECT
-    vector/gemm.c vector/map.c vector/products.c vector/strips.c vector/table.c)
+    vector/convert.c vector/doubles.c vector/gemm.c vector/map.c vector/products.c vector/strips.c
+    vector/table.c vector/wide.c)
+  target_link_libraries(cpu_${name} PRIVATE dep::sleef)
   target_include_directories(cpu_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/core/include)
   target_compile_definitions(cpu_${name} PRIVATE BL_ISA=${name})
   target_compile_options(cpu_${name} PRIVATE -ffp-contract=off -fno-math-errno -Wno-psabi ${ARGN})

@@ -1,9 +1,11 @@
 #include "elements.h"
 
+#include <stdlib.h>
+
 #include "beamlet/element.h"
 
 /* A transposition goes in tiles of this many rows, so that each cache line is fetched once. */
-enum { TILE = 256 };
+enum { TILE = 256, SHORT_LINE = 8 };
 
 /* Inlined with constant dtypes, this becomes a plain loop. */
 BL_INLINE void convert_as(bl_cpu_line l, bl_dtype to, bl_dtype from) {
@@ -41,23 +43,88 @@ void bl_cpu_convert_line(bl_cpu_line l, bl_dtype to, bl_dtype from) {
   }
 }
 
+typedef uint32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* to[i * to_pitch + j] = from[j * from_pitch + i], for `m` of i and `n` of j, both at least four.
+ * The last block of each overlaps the one before. */
+static void transpose(uint32_t *to, int64_t to_pitch, const uint32_t *from, int64_t from_pitch,
+                      int64_t m, int64_t n) {
+  for (int64_t row = 0; row < m; row += 4) {
+    for (int64_t column = 0; column < n; column += 4) {
+      int64_t i = row < m - 4 ? row : m - 4;
+      int64_t j = column < n - 4 ? column : n - 4;
+      quad v[4];
+      for (int k = 0; k < 4; k++) v[k] = *(const quad *)(from + (j + k) * from_pitch + i);
+      for (int round = 0; round < 2; round++) {
+        quad mixed[] = {__builtin_shufflevector(v[0], v[2], 0, 4, 1, 5),
+                        __builtin_shufflevector(v[0], v[2], 2, 6, 3, 7),
+                        __builtin_shufflevector(v[1], v[3], 0, 4, 1, 5),
+                        __builtin_shufflevector(v[1], v[3], 2, 6, 3, 7)};
+        memcpy(v, mixed, sizeof v);
+      }
+      for (int k = 0; k < 4; k++) *(quad *)(to + (i + k) * to_pitch + j) = v[k];
+    }
+  }
+}
+
+static bl_cpu_plane turned(bl_cpu_plane p) {
+  bl_cpu_line l = p.line;
+  return (bl_cpu_plane){
+      {l.to, l.from, p.to_stride, p.from_stride, p.count}, l.to_stride, l.from_stride, l.n};
+}
+
+void bl_cpu_convert_plane(bl_cpu_plane p, bl_dtype to, bl_dtype from, bl_cpu_converter *convert) {
+  int64_t to_size = (int64_t)bl_dtype_size(to);
+  int64_t from_size = (int64_t)bl_dtype_size(from);
+  bool in_order = p.line.to_stride == 1 && (uint64_t)p.line.from_stride <= 1;
+  if (p.count > p.line.n && (p.line.n < SHORT_LINE || !in_order)) p = turned(p);
+  in_order = p.line.to_stride == 1 && (uint64_t)p.line.from_stride <= 1;
+  for (int64_t left = p.line.n; left > 0; left -= p.line.n) {
+    p.line.n = in_order || left < 2 * TILE ? left : TILE;
+    bl_cpu_plane q = p.line.to_stride == 1 ? p : turned(p);
+    if (to == from && to_size == sizeof(uint32_t) && q.line.to_stride == 1 && q.from_stride == 1 &&
+        !in_order && q.count >= 4 && q.line.n >= 4) {
+      transpose((uint32_t *)q.line.to, q.to_stride, (const uint32_t *)q.line.from,
+                q.line.from_stride, q.count, q.line.n);
+    } else {
+      for (int64_t i = 0; i < p.count; i++) {
+        bl_cpu_line l = p.line;
+        l.to += i * p.to_stride * to_size;
+        l.from += i * p.from_stride * from_size;
+        convert(l, to, from);
+      }
+    }
+    p.line.to += p.line.n * p.line.to_stride * to_size;
+    p.line.from += p.line.n * p.line.from_stride * from_size;
+  }
+}
+
 typedef struct walk {
   const bl_tensor *to, *from;
-  int64_t to_size, from_size;
-  int inner; /* the dimension that lines run along */
+  int inner, outer; /* the dimensions of the planes */
 } walk;
 
-static void convert_from(const walk *w, bl_cpu_line l, int dim) {
-  if (dim == w->inner) dim++;
+static void convert_from(const walk *w, bl_cpu_plane p, int dim) {
+  while (dim == w->inner || dim == w->outer) dim++;
   if (dim >= w->to->rank) {
-    bl_cpu_convert_line(l, w->to->dtype, w->from->dtype);
+    bl_cpu_convert_plane(p, w->to->dtype, w->from->dtype, bl_cpu_convert_line);
     return;
   }
   for (int64_t i = 0; i < w->to->shape[dim]; i++) {
-    convert_from(w, l, dim + 1);
-    l.to += w->to->strides[dim] * w->to_size;
-    l.from += w->from->strides[dim] * w->from_size;
+    convert_from(w, p, dim + 1);
+    p.line.to += w->to->strides[dim] * (int64_t)bl_dtype_size(w->to->dtype);
+    p.line.from += w->from->strides[dim] * (int64_t)bl_dtype_size(w->from->dtype);
   }
+}
+
+/* The dimension with the least stride, apart from one; or -1 if no other has two entries. */
+static int innermost(const bl_tensor *tensor, int but) {
+  int best = -1;
+  for (int d = 0; d < tensor->rank; d++) {
+    if (d == but || tensor->shape[d] < 2) continue;
+    if (best < 0 || llabs(tensor->strides[d]) < llabs(tensor->strides[best])) best = d;
+  }
+  return best;
 }
 
 static bool is_dense(const bl_tensor *tensor) {
@@ -75,17 +142,14 @@ void bl_cpu_convert(const bl_tensor *to, const bl_tensor *from) {
     bl_cpu_convert_line((bl_cpu_line){to->data, from->data, 1, 1, count}, to->dtype, from->dtype);
     return;
   }
-  walk w = {to, from, (int64_t)bl_dtype_size(to->dtype), (int64_t)bl_dtype_size(from->dtype), 0};
-  for (int d = 1; d < to->rank; d++) {
-    if (to->shape[d] > to->shape[w.inner]) w.inner = d;
-  }
-  bl_cpu_line l = {to->data, from->data, to->strides[w.inner], from->strides[w.inner], 0};
-  for (int64_t left = to->shape[w.inner]; left > 0; left -= TILE) {
-    l.n = left < TILE ? left : TILE;
-    convert_from(&w, l, 0);
-    l.to += TILE * l.to_stride * w.to_size;
-    l.from += TILE * l.from_stride * w.from_size;
-  }
+  walk w = {to, from, innermost(to, -1), 0};
+  w.outer = innermost(from, w.inner);
+  bl_cpu_plane p = {
+      {to->data, from->data, to->strides[w.inner], from->strides[w.inner], to->shape[w.inner]},
+      .count = 1};
+  if (w.outer >= 0)
+    p = (bl_cpu_plane){p.line, to->strides[w.outer], from->strides[w.outer], to->shape[w.outer]};
+  convert_from(&w, p, 0);
 }
 
 /* Nearly every column has none, which is quicker to see than a count. */

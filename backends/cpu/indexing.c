@@ -7,6 +7,7 @@
 #include "elements.h"
 #include "loop.h"
 #include "scalar.h"
+#include "whole.h"
 
 typedef struct ranked {
   int64_t key, place;
@@ -157,7 +158,7 @@ bl_status bl_cpu_scatter(const bl_launch *launch, bl_error *error) {
         int64_t *to = (int64_t *)c.at[0] + place * y->strides[0];
         const int64_t *from = (int64_t *)c.at[2] + i * x->strides[0];
         for (int64_t j = 0; j < width; j++)
-          to[j * y_step] = bl_cpu_whole_op(op, from[j * x_step], to[j * y_step], 0);
+          to[j * y_step] = bl_whole_op(op, true, from[j * x_step], to[j * y_step], 0);
         continue;
       }
       float *to = (float *)c.at[0] + place * y->strides[0];

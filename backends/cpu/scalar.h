@@ -4,9 +4,6 @@
 
 #include "beamlet/primitive.h"
 
-bl_status bl_cpu_copy(const bl_launch *launch, bl_error *error);
-/* For integers, and for BL_SCALAR_OPS. */
-bl_status bl_cpu_scalar_map(const bl_launch *launch, bl_error *error);
 bl_status bl_cpu_iota(const bl_launch *launch, bl_error *error);
 /* BL_SCAN, and BL_REDUCE for integers. */
 bl_status bl_cpu_scan(const bl_launch *launch, bl_error *error);
@@ -16,7 +13,5 @@ bl_status bl_cpu_scatter(const bl_launch *launch, bl_error *error);
 
 /* Fails for the greatest or least of no values. */
 bl_status bl_cpu_check_reduce(const bl_launch *launch, bl_error *error);
-/* An operator of BL_MAP on integers. It must not divide by zero. */
-int64_t bl_cpu_whole_op(bl_op op, int64_t a, int64_t b, int64_t c);
 
 #endif

@@ -1,4 +1,6 @@
 /* Reading the arguments and results of the operation at hand. */
+#include <math.h>
+
 #include "lower/rules.h"
 
 bl_ref bl_give(bl_builder *b, bl_ref result) {
@@ -44,6 +46,10 @@ bl_ref bl_named(bl_builder *b, const char *name) {
 bl_ref bl_named_as(bl_builder *b, const char *name, double fallback, bl_dtype dtype) {
   bl_ref x = bl_named(b, name);
   if (x) return bl_cast(b, x, dtype);
+  if (dtype == BL_U64) { /* -1 is all bits, and the infinities are its ends */
+    int64_t bits = isinf(fallback) ? -(fallback > 0) : (int64_t)fallback;
+    return bl_cast(b, bl_whole(b, bits), dtype);
+  }
   if (bl_held_as(dtype) != BL_I64) return bl_cast(b, bl_real(b, fallback), dtype);
   return bl_whole(b, fallback <= -0x1p63  ? INT64_MIN
                      : fallback >= 0x1p63 ? INT64_MAX

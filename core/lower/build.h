@@ -91,6 +91,8 @@ bl_ref bl_size_value(bl_builder *b, const bl_size *size);
 bl_ref bl_iota(bl_builder *b, const bl_size *count);
 bl_ref bl_copy(bl_builder *b, bl_ref x, bl_dtype dtype);
 bl_ref bl_dense_copy(bl_builder *b, bl_ref x, bl_dtype dtype);
+/* x, or what it was converted from without changing a value. */
+bl_ref bl_unconverted(const bl_builder *b, bl_ref x);
 /* The values that x has as the graph's `dtype`, in the dtype that holds that. */
 bl_ref bl_cast(bl_builder *b, bl_ref x, bl_dtype dtype);
 /* x with `part` in the place of a slice. x itself stays as it is. */

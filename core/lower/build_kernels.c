@@ -1,8 +1,9 @@
 #include <math.h>
 
+#include "beamlet/element.h"
 #include "lower/build.h"
 
-static bool is_literal(const bl_builder *b, bl_ref x, float value) {
+static bool is_literal(const bl_builder *b, bl_ref x, double value) {
   bl_instruction maker = bl_maker(b, x);
   return maker.action == BL_DO_LITERAL && maker.real == value;
 }
@@ -11,10 +12,13 @@ static bool is_literal(const bl_builder *b, bl_ref x, float value) {
 static bl_ref simple_power(bl_builder *b, bl_ref x, bl_ref y) {
   if (is_literal(b, y, 2)) return bl_map2(b, BL_MUL, x, x);
   if (is_literal(b, y, 3)) return bl_map2(b, BL_MUL, bl_map2(b, BL_MUL, x, x), x);
-  if (bl_term_of(b, x)->dtype != BL_F32) return 0;
-  if (is_literal(b, y, 0.5F)) return bl_map2(b, BL_SQRT, x, 0);
-  if (is_literal(b, y, -0.5F)) return bl_map2(b, BL_DIV, bl_real(b, 1), bl_map2(b, BL_SQRT, x, 0));
-  return is_literal(b, y, -1) ? bl_map2(b, BL_DIV, bl_real(b, 1), x) : 0;
+  bl_dtype dtype = bl_term_of(b, x)->dtype;
+  if (!bl_dtype_is_float(dtype)) return 0;
+  bl_ref one = bl_cast(b, bl_real(b, 1), dtype);
+  if (is_literal(b, y, 0.5)) return bl_map2(b, BL_SQRT, x, 0);
+  if (is_literal(b, y, -0.5)) return bl_map2(b, BL_DIV, one, bl_map2(b, BL_SQRT, x, 0));
+  if (is_literal(b, y, -2)) return bl_map2(b, BL_DIV, one, bl_map2(b, BL_MUL, x, x));
+  return is_literal(b, y, -1) ? bl_map2(b, BL_DIV, one, x) : 0;
 }
 
 static bool changes_nothing(const bl_builder *b, bl_op op, bl_ref y) {
@@ -32,7 +36,7 @@ bl_ref bl_map(bl_builder *b, bl_op op, bl_ref x, bl_ref y, bl_ref z) {
     b->failed |= bl_term_of(b, operands[i])->dtype != dtype;
     shape = bl_broadcast(b, shape, bl_shape_of(b, operands[i]), 0);
   }
-  if (b->failed || (dtype != BL_F32 && dtype != BL_I64)) return bl_fail(b);
+  if (b->failed || (dtype != BL_F32 && bl_dtype_size(dtype) != sizeof(int64_t))) return bl_fail(b);
   if (changes_nothing(b, op, y)) return x;
   bl_ref result = op == BL_POW ? simple_power(b, x, y) : bl_fuse(b, op, x, y);
   if (!result && (op == BL_ADD || op == BL_MUL)) result = bl_fuse(b, op, y, x);

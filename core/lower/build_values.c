@@ -6,7 +6,7 @@ bl_dtype bl_held_as(bl_dtype dtype) {
   return dtype >= BL_I8 && dtype <= BL_U32 ? BL_I64 : dtype;
 }
 
-static bl_ref literal(bl_builder *b, bl_dtype dtype, float real, int64_t whole) {
+static bl_ref literal(bl_builder *b, bl_dtype dtype, double real, int64_t whole) {
   bl_instruction in = bl_instruction_new(b->program, BL_DO_LITERAL, 0, 1);
   in.real = real;
   in.whole = whole;
@@ -14,11 +14,11 @@ static bl_ref literal(bl_builder *b, bl_dtype dtype, float real, int64_t whole) 
 }
 
 bl_ref bl_real(bl_builder *b, double value) {
-  return literal(b, BL_F32, (float)value, 0);
+  return literal(b, BL_F32, value, 0);
 }
 
 bl_ref bl_whole(bl_builder *b, int64_t value) {
-  return literal(b, BL_I64, (float)value, value);
+  return literal(b, BL_I64, (double)value, value);
 }
 
 bl_ref bl_size_value(bl_builder *b, const bl_size *size) {
@@ -47,16 +47,36 @@ bl_ref bl_dense_copy(bl_builder *b, bl_ref x, bl_dtype dtype) {
   return copy;
 }
 
+bl_ref bl_unconverted(const bl_builder *b, bl_ref x) {
+  bl_instruction in = bl_maker(b, x);
+  if (in.action != BL_DO_KERNEL || in.primitive.kernel != BL_COPY || in.in_place ||
+      bl_rank(b, x) > 1) {
+    return x;
+  }
+  const bl_term *from = bl_term_of(b, in.operands[0]);
+  bl_dtype to = bl_term_of(b, x)->dtype;
+  bool exact = from->truth || from->dtype == BL_BOOL || to == bl_held_as(from->dtype);
+  return exact && to != from->dtype ? bl_unconverted(b, in.operands[0]) : x;
+}
+
+static bl_ref converted(bl_builder *b, bl_ref x, bl_dtype dtype) {
+  if (bl_term_of(b, x)->dtype != dtype) x = bl_unconverted(b, x);
+  return bl_term_of(b, x)->dtype == dtype ? x : bl_copy(b, x, dtype);
+}
+
 bl_ref bl_cast(bl_builder *b, bl_ref x, bl_dtype dtype) {
   bl_term term = *bl_term_of(b, x);
   bl_instruction maker = bl_maker(b, x);
-  if (maker.action == BL_DO_LITERAL && dtype == BL_F32) return bl_real(b, maker.real);
-  if (dtype == BL_BOOL && term.dtype == BL_F32) {
-    return term.truth ? x : bl_map2(b, BL_NE, x, bl_real(b, 0));
+  if (maker.action == BL_DO_LITERAL) {
+    float rounded = term.dtype == BL_I64 ? (float)maker.whole : (float)maker.real;
+    if (dtype == BL_F32) return bl_real(b, rounded);
+    if (dtype == BL_F64 || term.dtype == BL_F32) x = literal(b, BL_F64, maker.real, 0);
   }
+  if (dtype == BL_BOOL && bl_term_of(b, x)->dtype == BL_F32 && !term.truth)
+    return bl_map2(b, BL_NE, x, bl_real(b, 0));
   /* Going through a narrow dtype wraps the values as it would. */
-  if (term.dtype != dtype) x = bl_copy(b, x, dtype);
-  return dtype == bl_held_as(dtype) ? x : bl_copy(b, x, bl_held_as(dtype));
+  if (!term.truth) x = converted(b, x, dtype);
+  return converted(b, x, bl_held_as(dtype));
 }
 
 /* `whole` must be a term that nothing else uses. */

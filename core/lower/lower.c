@@ -50,6 +50,7 @@ static bl_status find_handlers(factory *f, bl_error *error) {
   bl_program *program = f->l.b.program;
   const char **names = NULL;
   size_t n_names = 0;
+  if (!program->spec.registry) return BL_OK;
   BL_TRY(bl_registry_names(program->spec.registry, BL_HANDLER, &names, &n_names, error));
   for (size_t i = 0; i < n_names; i++) {
     if (program->spec.last_handler && strcmp(names[i], program->spec.last_handler) == 0) continue;
@@ -128,7 +129,7 @@ static void lower_outputs(bl_builder *b) {
   const bl_graph *graph = b->graph;
   for (size_t i = 0; i < graph->n_outputs; i++) {
     const bl_value *value = &graph->values[graph->outputs[i]];
-    bl_ref term = b->refs[graph->outputs[i]];
+    bl_ref term = bl_unconverted(b, b->refs[graph->outputs[i]]);
     begin(b, graph->n_operations + graph->n_inputs + i, value->name);
     bl_instruction in = bl_kernel_on(b, (bl_primitive){.kernel = BL_COPY}, 1, &term, NULL);
     in.output = (int)i + 1;
@@ -204,13 +205,13 @@ static bl_status lower_next(factory *f, size_t *count, bl_error *error) {
     return define_results(&f->l, rule, b->op->results, b->op->n_results, error);
   }
   const bl_handler *last = NULL;
-  if (program->spec.last_handler) {
+  if (program->spec.registry && program->spec.last_handler) {
     BL_TRY(bl_registry_find(program->spec.registry, BL_HANDLER, program->spec.last_handler,
                             (const void **)&last, error));
   }
   if (!last || !last->match(b->graph, b->origin)) {
     return BL_FAIL(error, BL_ERR_MODULE, "no handler takes its operator %s%s", b->op->op,
-                   last ? "" : ", and this build has no libtorch");
+                   last || !program->spec.registry ? "" : ", and this build has no libtorch");
   }
   if (!program->info.last_handled) program->info.last_handled = b->op->op;
   return hand_over(f, last, 1, error);

@@ -49,11 +49,11 @@ static bl_ref one_hot(bl_builder *b, const bl_rule *rule) {
 }
 
 const bl_rule bl_making_rules[] = {
-    {" zeros zeros_like new_zeros zero empty empty_like new_empty ", fill, 0, 0, ""},
-    {" ones ones_like new_ones ", fill, 0, 1, ""},
-    {" full full_like new_full ", fill, 0, 0, "fill_value"},
-    {" fill ", fill, 0, 0, "value"},
-    {" scalar_tensor ", fill, 0, 0, "s"},
+    {" zeros zeros_like new_zeros zero empty empty_like new_empty ", fill, BL_MOVES_ONLY, 0, ""},
+    {" ones ones_like new_ones ", fill, BL_MOVES_ONLY, 1, ""},
+    {" full full_like new_full ", fill, BL_MOVES_ONLY, 0, "fill_value"},
+    {" fill ", fill, BL_MOVES_ONLY, 0, "value"},
+    {" scalar_tensor ", fill, BL_MOVES_ONLY, 0, "s"},
     {" arange ", arange, 0, 0, NULL},
     {" eye ", eye, 0, 0, NULL},
     {" tril ", triangle, 0, false, NULL},

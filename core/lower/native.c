@@ -32,16 +32,17 @@ static const bl_rule *find_rule(const bl_builder *b) {
   return rule ? rule : rule_named(word);
 }
 
-static bool is_calculable(const bl_value *value) {
+static bool is_calculable(const bl_rule *rule, const bl_value *value) {
   bl_dtype held = bl_held_as(value->dtype);
+  bool wide = (rule->flags & BL_WIDE) && (held == BL_F64 || held == BL_U64);
   return value->kind != BL_VALUE_OTHER &&
-         (value->kind != BL_VALUE_TENSOR || held == BL_F32 || held == BL_I64);
+         (value->kind != BL_VALUE_TENSOR || held == BL_F32 || held == BL_I64 || wide);
 }
 
-static bool dtypes_suit(const bl_builder *b) {
+static bool dtypes_suit(const bl_builder *b, const bl_rule *rule) {
   const bl_operation *op = b->op;
   for (size_t r = 0; r < op->n_results; r++) {
-    if (!is_calculable(&b->graph->values[op->results[r]])) return false;
+    if (!is_calculable(rule, &b->graph->values[op->results[r]])) return false;
   }
   for (const bl_argument *argument = op->arguments; argument < op->arguments + op->n_arguments;
        argument++) {
@@ -50,7 +51,7 @@ static bool dtypes_suit(const bl_builder *b) {
       /* A float64 scalar does not widen a float32 tensor. */
       bool scalar = value && value->rank == 0 && value->dtype == BL_F64 &&
                     b->graph->values[op->results[0]].dtype == BL_F32;
-      if (value && !scalar && !is_calculable(value)) return false;
+      if (value && !scalar && !is_calculable(rule, value)) return false;
     }
   }
   return true;
@@ -82,7 +83,7 @@ static bl_ref settled(bl_builder *b, const bl_rule *rule, bl_ref term, size_t re
 const bl_rule *bl_apply_rule(bl_lowering *l) {
   bl_builder *b = &l->b;
   const bl_rule *rule = b->op->n_results ? find_rule(b) : NULL;
-  if (!rule || (!(rule->flags & BL_MOVES_ONLY) && !dtypes_suit(b))) return NULL;
+  if (!rule || (!(rule->flags & BL_MOVES_ONLY) && !dtypes_suit(b, rule))) return NULL;
   bl_ref only = rule->lower(b, rule);
   if (b->n_made == 0) bl_give(b, only);
   for (size_t r = 0; r < b->op->n_results; r++) {

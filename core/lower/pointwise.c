@@ -1,14 +1,18 @@
 /* Element-wise operators, each as a formula in postfix notation.
  *
  * x, y and z are the first three arguments; {name=default} is another. `true` has all bits set for
- * integers. The other words are numbers, or the names in BL_VECTOR_OPS and BL_SCALAR_OPS. */
+ * integers, and the greatest float64 stands for the dtype's greatest. The other words are numbers, or
+ * the names in BL_OPS. */
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "beamlet/element.h"
 #include "lower/rules.h"
 
 /* What the arguments are converted to. */
-enum { AS_RESULT, AS_COMMON, AS_TRUTH };
+enum { AS_RESULT, AS_FIRST, AS_COMMON, AS_TRUTH };
 enum { MOST_STACKED = 8 };
 
 static const struct {
@@ -16,7 +20,7 @@ static const struct {
   int operands;
 } WORDS[] = {
 #define WORD(constant, name, operands) [constant] = {name, operands},
-    BL_VECTOR_OPS(WORD) BL_SCALAR_OPS(WORD)
+    BL_OPS(WORD)
 #undef WORD
 };
 
@@ -26,32 +30,41 @@ static bool suits_integers(bl_op op) {
          (op >= BL_ADD && op <= BL_XOR && op != BL_DIV) || op >= BL_FMOD;
 }
 
-/* A comparison is made in integers only if both sides are integers or bools. */
+/* PyTorch's promotion, for a comparison. A float beats an integer, and that a bool. Among those of a
+ * kind, a tensor with dimensions beats one without, and that a number; and then the wider wins. */
+static int standing(const bl_builder *b, const bl_item *item, bl_dtype *dtype) {
+  const bl_value *value = bl_item_value(b->graph, item);
+  bool tensor = value && value->kind == BL_VALUE_TENSOR;
+  bool real = value ? value->kind == BL_VALUE_REAL : item->kind == BL_ITEM_FLOAT;
+  bl_dtype own = tensor ? value->dtype : real ? BL_F32 : BL_I64;
+  *dtype = bl_held_as(own);
+  return (bl_dtype_is_float(own) ? 12 : own == BL_BOOL ? 0 : 6) + 2 * (tensor + (tensor && value->rank > 0)) +
+         (own == BL_F64 || own == BL_U64);
+}
+
 static bl_dtype working_dtype(bl_builder *b, int option) {
-  if (option == AS_RESULT) return bl_held_as(bl_result_value(b, 0)->dtype);
-  bool integers = false;
-  for (size_t i = 0; option == AS_COMMON && i < 2; i++) {
-    bl_ref x = bl_nth(b, i);
-    if (!x) break;
-    const bl_value *value = bl_item_value(b->graph, b->op->arguments[i].items);
-    if (bl_term_of(b, x)->dtype == BL_I64) {
-      integers = true;
-    } else if (!value || value->dtype != BL_BOOL) {
-      return BL_F32;
-    }
+  bl_dtype dtype = bl_held_as(bl_result_value(b, 0)->dtype);
+  int best = -1;
+  size_t compared = option == AS_COMMON ? 2 : option == AS_FIRST;
+  for (size_t i = 0; i < compared && bl_nth(b, i); i++) {
+    bl_dtype own = BL_ANY_DTYPE;
+    int rank = standing(b, b->op->arguments[i].items, &own);
+    if (rank > best) best = rank, dtype = own;
   }
-  return integers ? BL_I64 : BL_F32;
+  return option == AS_FIRST && dtype != BL_F64 ? BL_F32 : dtype;
 }
 
 static bl_ref operand(bl_builder *b, const char *word, bl_dtype dtype, int option) {
   if (word[0] >= 'x' && word[0] <= 'z' && !word[1]) {
     return bl_cast(b, bl_nth(b, (size_t)(word[0] - 'x')), option == AS_TRUTH ? BL_BOOL : dtype);
   }
-  if (strcmp(word, "true") == 0) return dtype == BL_I64 ? bl_whole(b, -1) : bl_real(b, 1);
+  if (strcmp(word, "true") == 0) return bl_named_as(b, "", dtype == BL_F32 ? 1 : -1, dtype);
   const char *equals = strchr(word, '=');
   const char *name =
       equals ? bl_arena_printf(b->program->arena, "%.*s", (int)(equals - word - 1), word + 1) : "";
-  return bl_named_as(b, name, strtod(equals ? equals + 1 : word, NULL), dtype);
+  double number = strtod(equals ? equals + 1 : word, NULL);
+  if (dtype == BL_F32 && fabs(number) == DBL_MAX) number = copysign(FLT_MAX, number);
+  return bl_named_as(b, name, number, dtype);
 }
 
 static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
@@ -68,11 +81,17 @@ static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
     }
     int count = WORDS[op].operands;
     n -= count;
-    b->failed |= dtype == BL_I64 ? !suits_integers(op) : op >= BL_SHIFT_LEFT;
-    stack[n] = bl_map(b, op, stack[n], count > 1 ? stack[n + 1] : 0, count > 2 ? stack[n + 2] : 0);
+    b->failed |= bl_dtype_is_float(dtype) ? op >= BL_SHIFT_LEFT : !suits_integers(op);
+    bool truncates = op == BL_TRUNC_DIV && bl_dtype_is_float(dtype);
+    bl_ref x = bl_map(b, truncates ? BL_DIV : op, stack[n], count > 1 ? stack[n + 1] : 0, count > 2 ? stack[n + 2] : 0);
+    stack[n] = truncates ? bl_map2(b, BL_COPYSIGN, bl_map2(b, BL_FLOOR, bl_map2(b, BL_ABS, x, 0), 0), x) : x;
     n++;
   }
   return bl_expand(b, stack[0], bl_result_shape(b, 0));
+}
+
+static bl_ref nan_to_num(bl_builder *b, const bl_rule *rule) {
+  return bl_dtype_is_float(bl_result_value(b, 0)->dtype) ? evaluate(b, rule) : bl_nth(b, 0);
 }
 
 /* The slope has one value for each entry of dimension 1. */
@@ -93,7 +112,7 @@ static bl_ref glu(bl_builder *b, const bl_rule *rule) {
   return bl_map2(b, BL_MUL, bl_part(b, x, dim, 0, half), gate);
 }
 
-#define AS(how, names, formula) {" " names " ", evaluate, 0, how, formula}
+#define AS(how, names, formula) {" " names " ", evaluate, BL_WIDE, how, formula}
 #define IS(names, formula) AS(AS_RESULT, names, formula)
 
 const bl_rule bl_pointwise_rules[] = {
@@ -131,8 +150,8 @@ const bl_rule bl_pointwise_rules[] = {
     IS("exp2", "2 x pow"),
     IS("expm1", "x expm1"),
     IS("log", "x log"),
-    IS("log2", "x log 1.44269504089 *"),
-    IS("log10", "x log 0.434294481903 *"),
+    IS("log2", "x log2"),
+    IS("log10", "x log10"),
     IS("log1p", "x log1p"),
     IS("erf special_erf", "x erf"),
     IS("erfc", "x erfc"),
@@ -175,9 +194,9 @@ const bl_rule bl_pointwise_rules[] = {
 
     IS("where", "x y z where"),
     IS("masked_fill", "y z x where"),
-    IS("nan_to_num",
-       "x x != {nan=0} x inf == {posinf=3.4028234663852886e38} "
-       "x -inf == {neginf=-3.4028234663852886e38} x where where where"),
+    {" nan_to_num ", nan_to_num, BL_WIDE, AS_RESULT,
+       "x x != {nan=0} x inf == {posinf=1.7976931348623157e308} "
+       "x -inf == {neginf=-1.7976931348623157e308} x where where where"},
     IS("bitwise_and __and__ __iand__", "x y and"),
     IS("bitwise_or __or__ __ior__", "x y or"),
     IS("bitwise_xor __xor__ __ixor__", "x y xor"),
@@ -194,8 +213,8 @@ const bl_rule bl_pointwise_rules[] = {
     AS(AS_COMMON, "le less_equal", "x y <="),
     AS(AS_COMMON, "gt greater", "y x <"),
     AS(AS_COMMON, "ge greater_equal", "y x <="),
-    IS("isnan", "x x !="),
-    IS("isinf", "x abs inf =="),
-    IS("isfinite", "x abs inf <"),
+    AS(AS_FIRST, "isnan", "x x !="),
+    AS(AS_FIRST, "isinf", "x abs inf =="),
+    AS(AS_FIRST, "isfinite", "x abs inf <"),
     {0},
 };

@@ -9,7 +9,8 @@ typedef struct bl_rule bl_rule;
 enum {
   BL_MOVES_ONLY = 1, /* it calculates nothing, so it takes any dtype */
   BL_VIEWS = 2,      /* its results share the first argument's memory */
-  BL_MAY_VIEW = 4    /* they do where the strides allow */
+  BL_MAY_VIEW = 4,   /* they do where the strides allow */
+  BL_WIDE = 8        /* it also calculates in float64 and uint64 */
 };
 
 struct bl_rule {

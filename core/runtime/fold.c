@@ -1,6 +1,7 @@
 /* Runs, once, all that depends on no input: reading the weights, and folding and packing them. */
 #include <string.h>
 
+#include "beamlet/element.h"
 #include "runtime/runner.h"
 
 typedef struct folder {
@@ -18,8 +19,9 @@ static bl_status fold_one(const folder *f, size_t place, bl_error *error) {
   bl_tensor result = bl_runner_tensor(f->runner, frame, in->results[0]);
   if (in->action == BL_DO_WEIGHT) return f->read(f->context, in->value, &result, error);
   if (in->action != BL_DO_LITERAL) return bl_instruction_run(f->runner, frame, place, error);
-  memcpy(result.data, result.dtype == BL_F32 ? (const void *)&in->real : &in->whole,
-         bl_dtype_size(result.dtype));
+  bool real = bl_dtype_is_float(result.dtype);
+  bl_convert_value(result.data, result.dtype, 0, real ? (const void *)&in->real : &in->whole,
+                   real ? BL_F64 : BL_I64, 0);
   return BL_OK;
 }
 

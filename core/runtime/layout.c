@@ -8,7 +8,7 @@
 
 #include "runtime/bind.h"
 
-enum { WIDEST_NARROW_ROW = 8192, TILE_ROWS = 48, TRIAL_EVENTS = 7 };
+enum { WIDEST_NARROW_ROW = 8192, TILE_ROWS = 48, MOST_TILES = 41, TRIAL_EVENTS = 7 };
 /* Of the widest term. A lifted chunk is larger, since its sizes are bound anew each time. */
 enum { NARROW_BYTES = 64 << 10, LIFTED_BYTES = 128 << 10, WIDE_BYTES = 256 << 10 };
 
@@ -32,8 +32,9 @@ static void choose_chunk(bl_program *program) {
   int64_t budget = program->info.batching == BL_LIFTED ? LIFTED_BYTES : NARROW_BYTES;
   program->rows_inside = row <= WIDEST_NARROW_ROW;
   /* An odd number of tiles is its own pitch, so that loops merge. */
-  program->chunk =
-      program->rows_inside ? (budget / row / TILE_ROWS | 1) * TILE_ROWS : WIDE_BYTES / row + 1;
+  int64_t tiles = budget / row / TILE_ROWS | 1;
+  if (tiles > MOST_TILES) tiles = MOST_TILES;
+  program->chunk = program->rows_inside ? tiles * TILE_ROWS : WIDE_BYTES / row + 1;
 }
 
 static void move_inside(bl_term *term, int dim) {

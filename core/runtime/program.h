@@ -27,7 +27,7 @@ typedef struct bl_term {
 
   /* While lowering. */
   int maker;   /* its instruction */
-  bool truth;  /* float32 that is 0 or 1 */
+  bool truth;  /* its values are 0 or 1 */
   bool shared; /* the graph uses it more than once, so fusing its maker would repeat work */
 
   /* Set by the passes. */
@@ -89,7 +89,7 @@ typedef struct bl_instruction {
   uint8_t order[BL_MAX_RANK];
   const bl_size *size;
   int64_t step, dilation, whole;
-  float real;
+  double real; /* not yet rounded to the term's dtype */
   const bl_value *value;
   bl_call *call;
 

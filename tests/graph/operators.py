@@ -122,7 +122,36 @@ ANY_VALUES = {
     "linear_nan": lambda x: F.linear(torch.where(x.isinf(), x, x.clamp(-9, 9)), W, B).relu(),
 }
 
+
+def in_float64(function):
+    """Gives what lies beyond float32's digits too, where a result is of a usual size."""
+
+    def run(x):
+        y = function(x.double() * (1 + 1e-9))
+        if y.dtype == torch.bool:
+            return y
+        rest = (y - y.float()) / (y.abs() + 1e-3)
+        return torch.stack([y, rest.nan_to_num(0, 0, 0).clamp(-1e-6, 1e-6) * 1e8], 1)
+
+    return run
+
+
+def together(functions):
+    """One case for many functions, which saves exporting each."""
+    return lambda x: torch.cat([function(x).flatten(1).double() for function in functions], 1)
+
+
+IN_FLOAT64 = f"{UNARY} {ACTIVATIONS} {BINARY} pow0 pow2 pow3 gelu gelu_tanh clamp where".split()
+ANY_VALUES["float64"] = together(
+    [in_float64(ANY_VALUES[name]) for name in IN_FLOAT64 if name != "glu"]
+)
+
 ROW_WISE = {
+    "float64_scalars": lambda x: ((x.double() + 0.1) * (2**53 - 1) // 3 % 7 + (x.double() < 0.1)),
+    "large_divisions": lambda x: torch.stack(
+        [(whole(x) * 3**35 // d + whole(x) * 3**35 % d) % 1009 for d in (2, 7, 2**40, 3**30, -5)], 1
+    ),
+    "large_casts": lambda x: ((x * 1e9).long() * 3).double().float().long() % 1009,
     "elu_alpha": lambda x: F.elu(x, 0.3) + F.celu(x, 2) + F.softplus(x, 2, 3),
     "prelu": layer(nn.PReLU(4)),
     "ternary": lambda x: torch.lerp(x, V, 0.3)

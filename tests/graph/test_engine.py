@@ -41,7 +41,7 @@ def net(path, **more):
     ("function", "handled", "calls"),
     [
         (lambda x: x.tanh().erfinv() * 2, "1 erfinv", 1),
-        (lambda x: (x.double() / 3).sum(1).float(), "1 div, 1 sum", 1),
+        (lambda x: (x.double() / 3).sum(1).float(), "1 sum", 1),
         (lambda x: x.roll(1, 2).clone().lgamma_().clamp(max=5), "1 roll, 1 lgamma_", 1),
         (lambda x: x.median(1).values + x.cummax(0).values[:, 0], "1 median, 1 cummax", 1),
         (lambda x: nn.functional.interpolate(x, 9, mode="linear"), "1 upsample_linear1d", 1),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from operators import ANY_VALUES, MIXING_ROWS, ROW_WISE
 
 from conftest import Cli, unsanitized
@@ -59,3 +60,24 @@ def test_operators(group, isa):
     for batch in (1, 3):
         _, again = run_modules(cli, modules, "--batch-events", batch)
         assert [name for name in modules if bits(again[name]) != bits(found[name])] == []
+
+
+def test_every_conversion(cli):
+    names = "bool int8 int16 int32 int64 uint8 uint16 float16 float32 float64"
+    dtypes = [getattr(torch, name) for name in names.split()]
+
+    def convert(x):
+        sources = [x.abs().mul(16).to(dtype) for dtype in dtypes]
+        sources += [x.double() * 1e9, x * 9, (x * 99).long(), (x.double() * 1e17).long()]
+        return torch.stack([y.to(to).double() for y in sources for to in targets(y)], 1)
+
+    def targets(y):
+        """A float that an integer cannot hold has no defined conversion."""
+        return dtypes[:1] + dtypes[4:5] + dtypes[-3:] if y.is_floating_point() else dtypes
+
+    case = Case(convert)
+    events = save_events(cli, counts=[40, 1])
+    module = module_for("y", case, save_graph(case, cli.folder / "m.pt2"))
+    report, found = run_modules(cli, {"y": module})
+    assert "aten" not in report["y"]["handlers"]
+    np.testing.assert_array_equal(found["y"], expected_of(case, events))

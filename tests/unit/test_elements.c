@@ -1,10 +1,12 @@
-/* The CPU's conversions, and the element functions that a GPU's kernels are made of. */
+/* The CPU's conversions and integers, and the element functions that a GPU's kernels are made of. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "beamlet/element.h"
+#include "beamlet/runtime.h"
 #include "check.h"
 #include "elements.h"
+#include "variants.h"
 
 static unsigned seed = 1;
 
@@ -78,8 +80,62 @@ static void nonfinite_values_are_counted(void **state) {
   }
 }
 
+enum { N = 301 };
+
+/* y = op(a, b) on a graph of uint64, which torch.export cannot save. b is a tensor or a number. */
+static void run_unsigned(bl_arena *arena, const char *op, bl_tensor y, uint64_t *a, uint64_t *b,
+                         bool number) {
+  const bl_size *rows = bl_size_leaf(arena, BL_SIZE_SYMBOL, 0);
+  bl_value values[] = {{"a", .dtype = BL_U64, .rank = 1, .shape = {rows}},
+                       {"b", .dtype = BL_U64, .rank = 1, .shape = {rows}},
+                       {"y", .dtype = y.dtype, .rank = 1, .shape = {rows}}};
+  bl_item items[] = {{.kind = BL_ITEM_VALUE},
+                     {number ? BL_ITEM_INT : BL_ITEM_VALUE, .integer = number ? (int64_t)*b : 1}};
+  bl_argument arguments[] = {{"self", items, 1}, {"other", items + 1, 1}};
+  bl_operation operation = {op, "Tensor", arguments, 2, (int[]){2}, 1, false};
+  bl_graph graph = {values, 3, &operation, 1, (int[]){0, 1}, 2, (int[]){2}, 1, 1};
+  bl_device device = {.backend = &(bl_backend){.kernels = bl_cpu_choose_kernels}};
+  bl_tensor inputs[] = {{a, BL_U64, 1, {N}, {1}}, {b, BL_U64, 1, {N}, {1}}};
+  bl_program_call call = {.inputs = inputs, .symbols = (int64_t[]){N}, .outputs = &y};
+  bl_program *program = NULL;
+  bl_error error;
+  assert_int_equal(
+      bl_program_new(&(bl_program_spec){.graph = &graph, .device = &device}, &program, &error), BL_OK);
+  assert_int_equal(bl_program_load(program, NULL, NULL, &error), BL_OK);
+  bl_runner *runner = bl_runner_new(program);
+  assert_int_equal(bl_runner_run(runner, &call, &error), BL_OK);
+  bl_runner_free(runner);
+  bl_program_free(program);
+}
+
+static void uint64_is_unsigned(void **state) {
+  static const uint64_t NUMBERS[] = {0, 1, 2, 7, 10, 63, 1ULL << 40, 0x7fffffffffffffe7};
+  uint64_t a[N], b[N], whole[N];
+  double real[N];
+  bool truth[N];
+  for (size_t n = 0; n < BL_COUNT(NUMBERS); n++) {
+    for (int i = 0; i < N; i++) {
+      a[i] = 0x9e3779b97f4a7c15 * (uint64_t)i >> draw(2) * draw(64);
+      b[i] = n ? NUMBERS[n] : (i % 9 ? ~a[i] >> draw(2) * draw(64) : a[i]) | 1;
+    }
+#define CHECK(op, y, dtype, expected)                                           \
+  run_unsigned(*state, op, (bl_tensor){y, dtype, 1, {N}, {1}}, a, b, n > 0); \
+  for (int i = 0; i < N; i++) assert_true((y)[i] == (expected))
+    CHECK("remainder", whole, BL_U64, a[i] % b[i]);
+    CHECK("floor_divide", whole, BL_U64, a[i] / b[i]);
+    CHECK("bitwise_right_shift", whole, BL_U64, b[i] < 64 ? a[i] >> b[i] : 0);
+    CHECK("bitwise_xor", whole, BL_U64, a[i] ^ b[i]);
+    CHECK("maximum", whole, BL_U64, a[i] > b[i] ? a[i] : b[i]);
+    CHECK("lt", truth, BL_BOOL, a[i] < b[i]);
+    CHECK("ge", truth, BL_BOOL, a[i] >= b[i]);
+    CHECK("div", real, BL_F64, (double)a[i] / (double)b[i]);
+#undef CHECK
+  }
+}
+
 int main(void) {
-  const struct CMUnitTest tests[] = {ARENA_TEST(any_layout_and_dtype_converts),
+  const struct CMUnitTest tests[] = {ARENA_TEST(uint64_is_unsigned),
+ARENA_TEST(any_layout_and_dtype_converts),
                                      cmocka_unit_test(rounding_is_to_nearest_even),
                                      cmocka_unit_test(nonfinite_values_are_counted)};
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -92,6 +92,29 @@ BL_INLINE vf tanh_of(vf x) {
   return with_sign_of(t / (t + 2), x);
 }
 
+/* e^|x| / 2, which is finite a little beyond where e^|x| is. */
+BL_INLINE vf half_exp(vf x) {
+  vu n;
+  vf q = exp_parts(lesser_of(splat(90), magnitude(x)), &n);
+  vf scale = power_of_two(n - 3);
+  return fma_of(q, scale, scale) * 4;
+}
+
+BL_INLINE vf sinh_of(vf x) {
+  vf t = small_expm1(lesser_of(splat(80), magnitude(x)));
+  vf result = 0.5F * (t + t / (t + 1));
+  vi large = magnitude(x) > 80;
+  return with_sign_of(any_lane(large) ? choose(large, half_exp(x), result) : result, x);
+}
+
+BL_INLINE vf asinh_of(vf x) {
+  vf size = magnitude(x);
+  vi large = size > 1e9F;
+  vf less_one = size + size * size / (1 + root_of(fma_of(size, size, splat(1))));
+  vf result = log1p_of(choose(large, size, less_one));
+  return with_sign_of(choose(large, result + (float)M_LN2, result), x);
+}
+
 /* 1 - erf(|x|), to 1.5e-7: formula 7.1.26 of Abramowitz and Stegun. */
 BL_INLINE vf erf_tail(vf x) {
   vf t = 1 / fma_of(magnitude(x), splat(0.3275911F), splat(1));

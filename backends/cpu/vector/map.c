@@ -1,7 +1,8 @@
-/* Element-wise kernels. */
+/* BL_MAP on float32. */
 #include "functions.h"
+#include "library.h"
 #include "loop.h"
-#include "scalar.h"
+#include "wide.h"
 
 BL_INLINE vf as_number(vi mask) {
   return (vf)(mask & (vi)splat(1));
@@ -43,6 +44,22 @@ BL_INLINE vf apply(bl_op op, vf a, vf b, vf c) {
   case BL_COPYSIGN: return with_sign_of(a, b);
   case BL_PAIR: return (vf)(bfloat16_bits(a) >> 16 | bfloat16_bits(b));
   case BL_WHERE: return choose(a != 0, b, c);
+  case BL_LOG2: return FLOATS1(log2, u10, a);
+  case BL_LOG10: return FLOATS1(log10, u10, a);
+  case BL_SIN: return FLOATS1(sin, u35, a);
+  case BL_COS: return FLOATS1(cos, u35, a);
+  case BL_TAN: return FLOATS1(tan, u35, a);
+  case BL_ASIN: return FLOATS1(asin, u35, a);
+  case BL_ACOS: return FLOATS1(acos, u35, a);
+  case BL_ATAN: return FLOATS1(atan, u35, a);
+  case BL_SINH: return sinh_of(a);
+  case BL_COSH: return half_exp(a) + 0.25F / half_exp(a);
+  case BL_ASINH: return asinh_of(a);
+  case BL_ATANH: return FLOATS1(atanh, u10, a);
+  case BL_ERFC: return FLOATS1(erfc, u15, a);
+  case BL_POW: return FLOATS2(pow, u10, a, b);
+  case BL_ATAN2: return FLOATS2(atan2, u35, a, b);
+  case BL_HYPOT: return FLOATS2(hypot, u35, a, b);
   default: return a;
   }
 }
@@ -89,9 +106,8 @@ static void map_line(bl_op op, const line *l, int64_t end) {
   switch (op) {
 #define CASE(constant, name, operands) \
   case constant: map_quickly(constant, operands, l, end); break;
-    BL_VECTOR_OPS(CASE)
+    BL_OPS(CASE)
 #undef CASE
-  default: break;
   }
 }
 
@@ -101,9 +117,7 @@ bl_status ISA(bl_cpu_map)(const bl_launch *launch, bl_error *error) {
   bl_op op = copies ? BL_SET : (bl_op)launch->primitive->op;
   bool quick = operands[0].loop[0] == 1;
   for (int o = 1; o < launch->n_operands; o++) quick &= (uint64_t)operands[o].loop[0] <= 1;
-  if (copies && (!quick || operands[0].dtype != BL_F32 || operands[1].dtype != BL_F32))
-    return bl_cpu_copy(launch, error);
-  if (operands[0].dtype != BL_F32 || op > BL_WHERE) return bl_cpu_scalar_map(launch, error);
+  if (operands[0].dtype != BL_F32 || op >= BL_ACOSH) return ISA(bl_cpu_map_wide)(launch, error);
   int64_t n = launch->loop[0];
   int64_t whole = quick ? n / LANES * LANES : 0;
   BL_EACH(c, launch, 2) {

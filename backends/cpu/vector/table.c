@@ -9,7 +9,7 @@ const bl_kernels ISA(bl_cpu_kernels) = {
     .name = TEXT(BL_ISA),
     .lanes = LANES,
     .bfloat16 = HAS_BFLOAT16,
-    .run = {[BL_COPY] = ISA(bl_cpu_map),
+    .run = {[BL_COPY] = ISA(bl_cpu_copy),
             [BL_MAP] = ISA(bl_cpu_map),
             [BL_IOTA] = bl_cpu_iota,
             [BL_REDUCE] = ISA(bl_cpu_strips),

@@ -18,9 +18,11 @@
 #elif defined(__AVX512F__)
 #define LANES 16
 #define X86(name) _mm512_##name##_ps
+#define X86_DOUBLES(name) _mm512_##name##_pd
 #elif defined(__AVX2__)
 #define LANES 8
 #define X86(name) _mm256_##name##_ps
+#define X86_DOUBLES(name) _mm256_##name##_pd
 #else
 #define LANES 4
 #endif
@@ -52,6 +54,18 @@ BL_INLINE vf choose(vi mask, vf yes, vf no) {
   return _mm256_blendv_ps(no, yes, (vf)mask);
 #else
   return (vf)((mask & (vi)yes) | (~mask & (vi)no));
+#endif
+}
+
+BL_INLINE bool any_lane(vi mask) {
+#if defined(X86) && LANES == 8
+  return _mm256_movemask_ps((vf)mask);
+#elif defined(X86)
+  return _mm512_movepi32_mask((__m512i)mask);
+#else
+  int32_t any = 0;
+  EACH_LANE(i) any |= mask[i];
+  return any;
 #endif
 }
 
@@ -148,6 +162,8 @@ BL_INLINE void store_some(float *to, int64_t stride, int64_t n, vf value) {
   }
 }
 
+bl_status ISA(bl_cpu_copy)(const bl_launch *launch, bl_error *error);
+/* Also BL_COPY, for float32. */
 bl_status ISA(bl_cpu_map)(const bl_launch *launch, bl_error *error);
 /* BL_REDUCE, BL_SOFTMAX and BL_NORM. */
 bl_status ISA(bl_cpu_strips)(const bl_launch *launch, bl_error *error);

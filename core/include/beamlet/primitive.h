@@ -12,7 +12,7 @@
 /* Each with its operands, the result first, and the dimensions of their cores. */
 typedef enum bl_kernel {
   BL_COPY,    /* y = x, converting any dtype */
-  BL_MAP,     /* y = op(a, b, c) */
+  BL_MAP,     /* y = op(a, b, c); also in float64 and uint64 */
   BL_IOTA,    /* y[n] = 0, 1, 2... */
   BL_REDUCE,  /* y[1] = op over x[n] */
   BL_SOFTMAX, /* y[n] from x[n] * `number`; op is a bl_softmax */
@@ -28,7 +28,7 @@ typedef enum bl_kernel {
 
 /* X(constant, name, operands). They treat NaN and infinity as PyTorch does. */
 /* clang-format off */
-#define BL_VECTOR_OPS(X) \
+#define BL_OPS(X) \
   X(BL_SET, "set", 1) X(BL_NEG, "neg", 1) X(BL_ABS, "abs", 1) X(BL_RELU, "relu", 1) \
   X(BL_SQRT, "sqrt", 1) X(BL_EXP, "exp", 1) X(BL_EXPM1, "expm1", 1) X(BL_LOG, "log", 1) \
   X(BL_LOG1P, "log1p", 1) X(BL_TANH, "tanh", 1) X(BL_SIGMOID, "sigmoid", 1) \
@@ -37,20 +37,19 @@ typedef enum bl_kernel {
   X(BL_SUB, "-", 2) X(BL_MUL, "*", 2) X(BL_DIV, "/", 2) X(BL_MAX, "max", 2) X(BL_MIN, "min", 2) \
   X(BL_EQ, "==", 2) X(BL_NE, "!=", 2) X(BL_LT, "<", 2) X(BL_LE, "<=", 2) X(BL_AND, "and", 2) \
   X(BL_OR, "or", 2) X(BL_XOR, "xor", 2) X(BL_COPYSIGN, "copysign", 2) X(BL_PAIR, "pair", 2) \
-  X(BL_WHERE, "where", 3)
-#define BL_SCALAR_OPS(X) \
-  X(BL_SIN, "sin", 1) X(BL_COS, "cos", 1) X(BL_TAN, "tan", 1) X(BL_ASIN, "asin", 1) \
-  X(BL_ACOS, "acos", 1) X(BL_ATAN, "atan", 1) X(BL_SINH, "sinh", 1) X(BL_COSH, "cosh", 1) \
-  X(BL_ASINH, "asinh", 1) X(BL_ACOSH, "acosh", 1) X(BL_ATANH, "atanh", 1) X(BL_ERFC, "erfc", 1) \
-  X(BL_POW, "pow", 2) X(BL_ATAN2, "atan2", 2) X(BL_HYPOT, "hypot", 2) X(BL_FMOD, "fmod", 2) \
-  X(BL_REMAINDER, "%", 2) X(BL_FLOOR_DIV, "//", 2) X(BL_TRUNC_DIV, "trunc/", 2) \
-  X(BL_SHIFT_LEFT, "<<", 2) X(BL_SHIFT_RIGHT, ">>", 2)
+  X(BL_WHERE, "where", 3) X(BL_LOG2, "log2", 1) X(BL_LOG10, "log10", 1) X(BL_SIN, "sin", 1) \
+  X(BL_COS, "cos", 1) X(BL_TAN, "tan", 1) X(BL_ASIN, "asin", 1) X(BL_ACOS, "acos", 1) \
+  X(BL_ATAN, "atan", 1) X(BL_SINH, "sinh", 1) X(BL_COSH, "cosh", 1) X(BL_ASINH, "asinh", 1) \
+  X(BL_ATANH, "atanh", 1) X(BL_ERFC, "erfc", 1) X(BL_POW, "pow", 2) X(BL_ATAN2, "atan2", 2) \
+  X(BL_HYPOT, "hypot", 2) X(BL_ACOSH, "acosh", 1) X(BL_FMOD, "fmod", 2) X(BL_REMAINDER, "%", 2) \
+  X(BL_FLOOR_DIV, "//", 2) X(BL_TRUNC_DIV, "trunc/", 2) X(BL_SHIFT_LEFT, "<<", 2) \
+  X(BL_SHIFT_RIGHT, ">>", 2)
 /* clang-format on */
 
 /* BL_PAIR puts two values, rounded to bfloat16, in the low and the high half of one. */
 typedef enum bl_op {
 #define BL_OP(constant, name, operands) constant,
-  BL_VECTOR_OPS(BL_OP) BL_SCALAR_OPS(BL_OP)
+  BL_OPS(BL_OP)
 #undef BL_OP
 } bl_op;
 
