@@ -10,7 +10,7 @@ const char BL_USAGE[] =
     "\n"
     "  beamlet run JOB.yaml [OPTION]...    run a job\n"
     "  beamlet check JOB.yaml [OPTION]...  check it against its files and models; print the plan\n"
-    "  beamlet inspect FILE                show what an event file or a model holds\n"
+    "  beamlet inspect FILE [OPTION]...    show what an event file or a model holds\n"
     "  beamlet modules [TYPE]              list module types, or the parameters of one\n"
     "  beamlet --help | --version\n"
     "\n"
@@ -24,6 +24,9 @@ const char BL_USAGE[] =
     "  --overwrite         replace outputs that exist\n"
     "  --report FILE.json  write counts and timings\n"
     "  --dot               for check: print the plan as a Graphviz graph\n"
+    "  --json              for inspect: print JSON\n"
+    "  --all               for inspect: list every column on a line of its own\n"
+    "  --tree NAME         for inspect: which tree of a ROOT file\n"
     "\n"
     "Exit codes: 0 done, 2 usage or configuration, 3 input, 4 model or module, 5 device, "
     "6 output.\n";
@@ -38,6 +41,7 @@ static const struct {
 };
 
 enum { SET = 256, BACKEND, THREADS, BATCH, SKIP, MAX, OVERWRITE, REPORT, DOT, VERSION };
+enum { JSON = VERSION + 1, ALL, TREE }; /* for inspect */
 
 static const struct option OPTIONS[] = {
     {"set", required_argument, NULL, SET},
@@ -49,6 +53,9 @@ static const struct option OPTIONS[] = {
     {"overwrite", no_argument, NULL, OVERWRITE},
     {"report", required_argument, NULL, REPORT},
     {"dot", no_argument, NULL, DOT},
+    {"json", no_argument, NULL, JSON},
+    {"all", no_argument, NULL, ALL},
+    {"tree", required_argument, NULL, TREE},
     {"version", no_argument, NULL, VERSION},
     {"help", no_argument, NULL, 'h'},
     {0},
@@ -93,8 +100,9 @@ bl_status bl_arguments_parse(bl_arena *arena, int argc, char **argv, bl_argument
   const char **sets = BL_NEW(arena, const char *, (size_t)argc);
   *arguments = (bl_arguments){.options.sets = sets};
   bl_job_options *options = &arguments->options;
-  bool any = false;
-  for (int option; (option = getopt_long(argc, argv, ":h", OPTIONS, NULL)) != -1; any = true) {
+  const char *for_jobs = NULL, *for_inspect = NULL; /* the last option given of each kind */
+  for (int option, at = 0; (option = getopt_long(argc, argv, ":h", OPTIONS, &at)) != -1;) {
+    *(option >= JSON ? &for_inspect : &for_jobs) = OPTIONS[at].name;
     switch (option) {
     case SET:
     case BACKEND:
@@ -110,6 +118,9 @@ bl_status bl_arguments_parse(bl_arena *arena, int argc, char **argv, bl_argument
     case OVERWRITE: options->overwrite = true; break;
     case REPORT: options->report = optarg; break;
     case DOT: arguments->dot = true; break;
+    case JSON: arguments->inspect.json = true; break;
+    case ALL: arguments->inspect.all = true; break;
+    case TREE: arguments->inspect.tree = optarg; break;
     case VERSION: arguments->command = BL_SHOW_VERSION; return BL_OK;
     case 'h': arguments->command = BL_HELP; return BL_OK;
     case ':': return BL_FAIL(error, BL_ERR_CONFIG, "%s needs a value", argv[optind - 1]);
@@ -122,8 +133,11 @@ bl_status bl_arguments_parse(bl_arena *arena, int argc, char **argv, bl_argument
   }
   BL_TRY(read_command(argv + optind, argc - optind, arguments, error));
   options->check_only = arguments->command == BL_CHECK;
-  if (any && arguments->command > BL_CHECK) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s takes no options", argv[optind]);
+  if (for_jobs && arguments->command > BL_CHECK) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s does not take --%s", argv[optind], for_jobs);
+  }
+  if (for_inspect && arguments->command != BL_INSPECT) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "--%s is for inspect only", for_inspect);
   }
   if (arguments->dot && !options->check_only) {
     return BL_FAIL(error, BL_ERR_CONFIG, "--dot is for check only");

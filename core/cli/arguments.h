@@ -19,6 +19,7 @@ typedef struct bl_arguments {
   const char *operand;
   bl_job_options options;
   bool dot;
+  bl_inspect_options inspect;
 } bl_arguments;
 
 extern const char BL_USAGE[];

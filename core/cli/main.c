@@ -68,7 +68,7 @@ static bl_status obey(const bl_arguments *arguments, bl_error *error) {
   switch (arguments->command) {
   case BL_RUN:
   case BL_CHECK: return run(arguments, error);
-  case BL_INSPECT: return bl_inspect(arguments->operand, stdout, error);
+  case BL_INSPECT: return bl_inspect_with(arguments->operand, &arguments->inspect, stdout, error);
   case BL_MODULES: return bl_print_modules(arguments->operand, stdout, error);
   case BL_HELP: fputs(BL_USAGE, stdout); break;
   case BL_SHOW_VERSION: printf("beamlet %s\n", bl_version()); break;

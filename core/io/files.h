@@ -46,6 +46,9 @@ void bl_files_release(bl_files *files);
 /* The format that a path's extension picks. */
 BL_MUST_USE bl_status bl_format_of(bl_arena *arena, bl_registry *registry, const char *path,
                                    const bl_format **format, bl_error *error);
+/* Opens a file of events. `tree` may be NULL, and means nothing to a format without trees. */
+BL_MUST_USE bl_status bl_format_open(const bl_format *format, const char *path, const char *tree,
+                                     bl_reader **reader, bl_trees *trees, bl_error *error);
 /* 64 hexadecimal digits. */
 BL_MUST_USE bl_status bl_file_sha256(bl_arena *arena, const char *path, const char **digest,
                                      bl_error *error);

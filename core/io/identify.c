@@ -23,6 +23,14 @@ bl_status bl_format_of(bl_arena *arena, bl_registry *registry, const char *path,
   return BL_ERR_CONFIG;
 }
 
+bl_status bl_format_open(const bl_format *format, const char *path, const char *tree,
+                         bl_reader **reader, bl_trees *trees, bl_error *error) {
+  *trees = (bl_trees){0};
+  if (format->tree_reader_new) return format->tree_reader_new(path, tree, reader, trees, error);
+  if (format->reader_new) return format->reader_new(path, reader, error);
+  return BL_FAIL(error, BL_ERR_INPUT, "not a file of events");
+}
+
 bl_status bl_file_sha256(bl_arena *arena, const char *path, const char **digest, bl_error *error) {
   FILE *file = fopen(path, "rbe");
   if (!file) return BL_FAIL(error, BL_ERR_MODULE, "%s: %s", path, strerror(errno));

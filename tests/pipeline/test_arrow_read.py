@@ -1,6 +1,7 @@
 """Reading Parquet and Arrow IPC files, compared with what pyarrow and awkward read."""
 
 import base64
+import json
 import os
 import random
 import struct
@@ -34,7 +35,7 @@ def refusal(cli, files, *args, keep=None):
 
 def described(cli, path):
     """What `beamlet inspect` says of each column."""
-    lines = cli("inspect", path).stdout.split("\nprovenance\n")[0].splitlines()
+    lines = cli("inspect", path, "--all").stdout.split("\nprovenance\n")[0].splitlines()
     return dict(line.split(None, 1) for line in lines if line.startswith("  "))
 
 
@@ -44,6 +45,24 @@ def with_arrow_schema(path, table, schema):
         writer.write_table(table)
         writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize())})
     return path
+
+
+def test_inspect(cli):
+    table = jets(50, nullable=True)
+    for name in [f"HLT_{i}" for i in range(90)] + [f"met_{i}" for i in range(20)]:
+        table = table.append_column(name, [np.zeros(50, bool)])
+    path = save(cli.folder / "in.parquet", table.append_column("text", [["a"] * 50]))
+    rows = sum(map(len, table["Jet"].to_pylist()))
+    text = cli("inspect", path).stdout
+    assert f"Jet: {rows} rows" in text and "HLT_* (90 columns)" in text and " met_19" in text
+    assert len(text.splitlines()) < 25 and len(described(cli, path)) == 115
+    said = json.loads(cli("inspect", path, "--json").stdout)
+    assert (said["events"], said["collections"]) == (50, {"Jet": {"rows": rows}})
+    assert len(said["columns"]) == 115 and said["provenance"] is None
+    pt = {"name": "Jet.pt", "collection": "Jet", "dtype": "float32", "shape": [], "nullable": True}
+    assert said["columns"][1] == pt and "string" in said["columns"][-1]["unreadable"]
+    assert "for inspect only" in cli("run", "job.yaml", "--json", code=2).stderr
+    assert "does not take --threads" in cli("inspect", path, "--threads", 1, code=2).stderr
 
 
 @pytest.mark.parametrize("name", ["ttbar.parquet", "ttbar.feather"])

@@ -133,3 +133,7 @@ def test_nested_arguments_get_dotted_names(cli):
     names = [line.split()[0] for line in lines if "float32" in line]
     assert names == ["pair.0", "pair.1", "more_0", "extra.w", "sum", "rest.0", "rest.1"]
     assert "  only where (more[0].shape[0] % 2) != 0" in lines
+    said = json.loads(cli("inspect", "m.pt2", "--json").stdout)
+    assert [port["name"] for port in said["inputs"] + said["outputs"]] == names
+    assert said["inputs"][0]["shape"][1:] == list(rows().shape[1:])
+    assert "(more[0].shape[0] % 2) != 0" in said["guards"]

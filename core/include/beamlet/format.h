@@ -61,6 +61,13 @@ struct bl_reader {
   void (*free)(bl_reader *reader);
 };
 
+/* The named tables of a file, in a format that has several. The reader owns the names. */
+typedef struct bl_trees {
+  const char *const *names;
+  size_t count;
+  const char *chosen; /* the one being read */
+} bl_trees;
+
 typedef struct bl_writer bl_writer;
 struct bl_writer {
   /* Appends events, with one bl_values for each branch. They are valid during the call only. */
@@ -88,6 +95,11 @@ typedef struct bl_format {
   bl_status (*writer_new)(const bl_writer_spec *spec, bl_writer **writer, bl_error *error);
   /* In place of those two, for a file that holds no events, such as a model: describes it. */
   bl_status (*inspect)(const char *path, FILE *out, bl_error *error);
+  bl_status (*inspect_json)(const char *path, FILE *out, bl_error *error);
+  /* In place of reader_new, in a format that has trees. With NULL for `tree` it reads the usual
+   * one. `path` may be a URL. */
+  bl_status (*tree_reader_new)(const char *path, const char *tree, bl_reader **reader,
+                               bl_trees *trees, bl_error *error);
 } bl_format;
 
 /* A source that needs no file: `source: {type: NAME, ...}`. */

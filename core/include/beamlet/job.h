@@ -46,8 +46,17 @@ BL_API void bl_job_stop(bl_job *job);
 BL_API const char *bl_job_report(const bl_job *job);
 BL_API void bl_job_print_summary(const bl_job *job, FILE *out);
 
+/* Zero is the default of every member. */
+typedef struct bl_inspect_options {
+  bool json;
+  bool all;         /* one line for each column, however many there are */
+  const char *tree; /* as `tree` in a job's source */
+} bl_inspect_options;
+
 /* Prints what an event file or a model holds. */
 BL_API BL_MUST_USE bl_status bl_inspect(const char *path, FILE *out, bl_error *error);
+BL_API BL_MUST_USE bl_status bl_inspect_with(const char *path, const bl_inspect_options *options,
+                                             FILE *out, bl_error *error);
 /* Prints the module types and generators, or the parameters of the one named. */
 BL_API BL_MUST_USE bl_status bl_print_modules(const char *type, FILE *out, bl_error *error);
 
