@@ -8,10 +8,15 @@
 #include <strings.h>
 
 static const char *const KIND_NAMES[] = {
-    [BL_PARAM_BOOL] = "true or false", [BL_PARAM_INT] = "a whole number",
-    [BL_PARAM_FLOAT] = "a number",     [BL_PARAM_TEXT] = "text",
-    [BL_PARAM_CHOICE] = "one of",      [BL_PARAM_NODE] = "YAML",
-    [BL_PARAM_INPUT] = "a column",     [BL_PARAM_OUTPUT] = "the name of a new column",
+    [BL_PARAM_BOOL] = "true or false",
+    [BL_PARAM_INT] = "a whole number",
+    [BL_PARAM_FLOAT] = "a number",
+    [BL_PARAM_TEXT] = "text",
+    [BL_PARAM_CHOICE] = "one of",
+    [BL_PARAM_NODE] = "YAML",
+    [BL_PARAM_INPUT] = "a column",
+    [BL_PARAM_OUTPUT] = "the name of a new column",
+    [BL_PARAM_NEW_FILE] = "a file to write",
 };
 
 enum { NUMBER_LENGTH = 64 };
@@ -26,7 +31,7 @@ static bool plain_number(const char *text, char plain[NUMBER_LENGTH]) {
   return n > 0 && !*text;
 }
 
-static bool parse_float(const char *text, double *value) {
+bool bl_parse_float(const char *text, double *value) {
   char plain[NUMBER_LENGTH];
   char *end = NULL;
   if (!plain_number(text, plain)) return false;
@@ -43,7 +48,7 @@ bool bl_parse_int(const char *text, int64_t *value) {
   *value = strtoll(plain, &end, 10);
   if (!*end) return errno == 0;
   double real = 0;
-  if (!parse_float(text, &real) || real != floor(real) || fabs(real) >= 0x1p53) return false;
+  if (!bl_parse_float(text, &real) || real != floor(real) || fabs(real) >= 0x1p53) return false;
   *value = (int64_t)real;
   return true;
 }
@@ -69,7 +74,7 @@ static bool parse_text(const bl_param *param, const char *text, void *member) {
   switch (param->kind) {
   case BL_PARAM_BOOL: return parse_bool(text, member);
   case BL_PARAM_INT: return bl_parse_int(text, member) && *(int64_t *)member >= param->least;
-  case BL_PARAM_FLOAT: return parse_float(text, member);
+  case BL_PARAM_FLOAT: return bl_parse_float(text, member);
   case BL_PARAM_CHOICE: return parse_choice(param, text, member);
   case BL_PARAM_TEXT: *(const char **)member = text; return true;
   default: return true;

@@ -18,6 +18,7 @@ typedef struct reader {
   anchor *anchors;
   size_t n_anchors;
   size_t n_nodes;
+  const bl_node *splittable; /* the last item, if it is unquoted text inside [] or {} */
   bl_error *error;
 } reader;
 
@@ -37,7 +38,9 @@ static bl_status advance(reader *r) {
                p->problem ? p->problem : "out of memory");
   if (p->context) bl_error_append(r->error, " %s", p->context);
   if (p->context && strstr(p->context, "flow")) {
-    bl_error_append(r->error, "; inside [] or {}, quote any text that has brackets or commas");
+    bl_error_append(
+        r->error,
+        "; inside [] or {}, quote any text that has brackets or commas, or use a block list");
   } else if (p->problem && strstr(p->problem, "cannot start any token")) {
     bl_error_append(r->error, "; indent with spaces, and quote text that starts with @, %% or `");
   } else if (p->context && strstr(p->context, "alias")) {
@@ -83,6 +86,12 @@ static bl_status read_alias(reader *r, int depth, bl_node **node) {
 
 static bl_status read_scalar(reader *r, bl_node *node) {
   static const char *const NULLS[] = {"", "~", "null", "Null", "NULL"};
+  const char *tag = (const char *)r->event.data.scalar.tag;
+  if (tag && *tag == '!') {
+    return BL_FAIL(r->error, BL_ERR_CONFIG,
+                   "%s: YAML takes %s for a tag; write `not` for negation, or quote the text",
+                   node->where, tag);
+  }
   node->kind = BL_NODE_TEXT;
   node->text = bl_arena_printf(r->arena, "%s", (const char *)r->event.data.scalar.value);
   if (strlen(node->text) != r->event.data.scalar.length) {
@@ -111,9 +120,28 @@ static bl_status merge(reader *r, bl_node *map, const bl_node *from) {
 
 static bl_status read_node(reader *r, int depth, bl_node **result);
 
+/* Inside [] or {}, YAML splits unquoted text at every comma, as in [atan2(y, x)]. This gives the
+ * rest back to a last item whose brackets are still open. */
+static bool rejoin(reader *r, bl_node *parent, const char *rest) {
+  enum { LONGEST = 4096 };
+  bl_node *last = parent->n_items ? parent->items[parent->n_items - 1] : NULL;
+  if (!last || last != r->splittable || !rest || strlen(last->text) > LONGEST) return false;
+  int open = 0;
+  for (const char *c = last->text; *c; c++) open += (*c == '(') - (*c == ')');
+  if (open > 0) last->text = bl_arena_printf(r->arena, "%s, %s", last->text, rest);
+  return open > 0;
+}
+
+/* After an item of a list or mapping is read. */
+static void note_item(reader *r, bool flow, const bl_node *item) {
+  bool plain = r->event.type == YAML_SCALAR_EVENT && r->event.data.scalar.plain_implicit;
+  r->splittable = flow && plain ? item : NULL;
+}
+
 static bl_status read_map(reader *r, int depth, bl_node *map) {
   enum { MAX_KEYS = 10000 }; /* the search for duplicates is quadratic */
   const bl_node *merged = NULL;
+  bool flow = r->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
   map->kind = BL_NODE_MAP;
   BL_TRY(advance(r));
   while (r->event.type != YAML_MAPPING_END_EVENT) {
@@ -136,8 +164,9 @@ static bl_status read_map(reader *r, int depth, bl_node *map) {
     value->where = key->where;
     if (merging) {
       merged = value;
-    } else {
+    } else if (value->kind != BL_NODE_NULL || !rejoin(r, map, key->text)) {
       *BL_PUSH(r->arena, map->items, map->n_items) = value;
+      note_item(r, flow, value);
     }
     BL_TRY(advance(r));
   }
@@ -145,10 +174,16 @@ static bl_status read_map(reader *r, int depth, bl_node *map) {
 }
 
 static bl_status read_list(reader *r, int depth, bl_node *list) {
+  bool flow = r->event.data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE;
   list->kind = BL_NODE_LIST;
   BL_TRY(advance(r));
   while (r->event.type != YAML_SEQUENCE_END_EVENT) {
-    BL_TRY(read_node(r, depth + 1, BL_PUSH(r->arena, list->items, list->n_items)));
+    bl_node *item = NULL;
+    BL_TRY(read_node(r, depth + 1, &item));
+    if (!rejoin(r, list, item->text)) {
+      *BL_PUSH(r->arena, list->items, list->n_items) = item;
+      note_item(r, flow, item);
+    }
     BL_TRY(advance(r));
   }
   return BL_OK;

@@ -6,11 +6,12 @@ static const bl_column_def *def_of(const bl_batch *batch, bl_column column) {
 }
 
 int64_t bl_batch_events(const bl_batch *batch) {
-  return batch->n_events;
+  return batch->subsets[batch->subset].n_events;
 }
 
 const int64_t *bl_batch_offsets(const bl_batch *batch, bl_column column) {
-  return batch->offsets[def_of(batch, column)->collection];
+  const bl_column_def *def = def_of(batch, column);
+  return batch->subsets[def->subset].offsets[def->collection];
 }
 
 bl_tensor bl_batch_tensor(const bl_batch *batch, bl_column column) {
@@ -18,7 +19,7 @@ bl_tensor bl_batch_tensor(const bl_batch *batch, bl_column column) {
   bl_tensor tensor = {.data = bl_batch_data(batch, column, batch->side),
                       .dtype = def->type.dtype,
                       .rank = def->type.rank + 1,
-                      .shape = {bl_batch_rows(batch, def->collection)}};
+                      .shape = {bl_batch_rows(batch, column)}};
   for (int d = 0; d < def->type.rank; d++) tensor.shape[d + 1] = def->type.shape[d];
   bl_tensor_make_dense(&tensor);
   return tensor;
@@ -33,12 +34,14 @@ const bl_stream *bl_batch_stream(const bl_batch *batch) {
 }
 
 void bl_batch_blame(bl_batch *batch, int64_t event) {
-  batch->blamed = event;
+  batch->blamed = batch->subsets[batch->subset].events[event];
 }
 
 void bl_batch_blame_row(bl_batch *batch, bl_column column, int64_t row) {
   const int64_t *offsets = bl_batch_offsets(batch, column);
-  for (batch->blamed = 0; offsets[batch->blamed + 1] <= row;) batch->blamed++;
+  int64_t event = 0;
+  while (offsets[event + 1] <= row) event++;
+  bl_batch_blame(batch, event);
 }
 
 void bl_batch_count(bl_batch *batch, bl_counter counter, int64_t amount) {

@@ -11,7 +11,7 @@ bl_status bl_batch_init(bl_batch *batch, const bl_schema *schema, const bl_strea
                         const bl_stream *device, bl_error *error) {
   *batch = (bl_batch){
       .schema = schema,
-      .offsets = BL_NEW(schema->arena, int64_t *, schema->n_collections),
+      .subsets = BL_NEW(schema->arena, bl_subset, schema->n_subsets),
       .blocks = BL_NEW(schema->arena, bl_block_memory, schema->n_blocks),
       .valid = BL_NEW(schema->arena, uint8_t *, schema->n_columns),
       .streams = {*host, *device},
@@ -20,6 +20,9 @@ bl_status bl_batch_init(bl_batch *batch, const bl_schema *schema, const bl_strea
                 {.device = device->device, .memory = BL_MEMORY_DEVICE}},
       .blamed = -1,
   };
+  for (size_t s = 0; s < schema->n_subsets; s++) {
+    batch->subsets[s].offsets = BL_NEW(schema->arena, int64_t *, schema->n_collections);
+  }
   if (!has_device(batch)) return BL_OK;
   return device->device->backend->event_new(device->device, &batch->event, error);
 }
@@ -85,30 +88,93 @@ static bl_status take(bl_batch *batch, bl_buffer **lists, bl_space space, size_t
   return BL_OK;
 }
 
-bl_status bl_batch_add_offsets(bl_batch *batch, int collection, bl_error *error) {
-  return take(batch, batch->kept, BL_PLAIN, (size_t)(batch->n_events + 1) * sizeof(int64_t),
-              (void **)&batch->offsets[collection], error);
+static bl_status keep_numbers(bl_batch *batch, int64_t count, int64_t **numbers, bl_error *error) {
+  return take(batch, batch->kept, BL_PLAIN, (size_t)count * sizeof **numbers, (void **)numbers,
+              error);
+}
+
+bl_status bl_batch_add_offsets(bl_batch *batch, int subset, int collection, int64_t **offsets,
+                               bl_error *error) {
+  BL_TRY(keep_numbers(batch, batch->subsets[subset].n_events + 1, offsets, error));
+  batch->subsets[subset].offsets[collection] = *offsets;
+  return BL_OK;
 }
 
 bl_status bl_batch_begin(bl_batch *batch, int64_t n_events, bl_error *error) {
-  batch->n_events = n_events;
-  BL_TRY(bl_batch_add_offsets(batch, BL_EVENTS, error));
-  int64_t *offsets = batch->offsets[BL_EVENTS];
-  for (int64_t i = 0; i <= n_events; i++) offsets[i] = i;
+  int64_t *numbers = NULL;
+  BL_TRY(keep_numbers(batch, n_events + 1, &numbers, error));
+  for (int64_t i = 0; i <= n_events; i++) numbers[i] = i;
+  batch->n_events = batch->subsets[BL_ALL_EVENTS].n_events = n_events;
+  batch->subsets[BL_ALL_EVENTS].events = numbers;
+  for (size_t s = 0; s < batch->schema->n_subsets; s++) {
+    batch->subsets[s].offsets[BL_EVENTS] = numbers;
+  }
+  return BL_OK;
+}
+
+bl_status bl_batch_add_subset(bl_batch *batch, int subset, int64_t **events, bl_error *error) {
+  BL_TRY(keep_numbers(batch, batch->n_events, events, error));
+  batch->subsets[subset].events = *events;
   return BL_OK;
 }
 
 bl_status bl_batch_add_valid(bl_batch *batch, bl_column column, bl_error *error) {
-  int64_t rows = bl_batch_rows(batch, batch->schema->columns[column].collection);
   batch->any_valid = true;
-  return take(batch, batch->kept, BL_PLAIN, (size_t)rows, (void **)&batch->valid[column], error);
+  return take(batch, batch->kept, BL_PLAIN, (size_t)bl_batch_rows(batch, column),
+              (void **)&batch->valid[column], error);
+}
+
+void bl_batch_trim_valid(bl_batch *batch, bl_column column) {
+  uint8_t **valid = &batch->valid[column];
+  if (*valid && !memchr(*valid, 0, (size_t)bl_batch_rows(batch, column))) *valid = NULL;
+}
+
+bl_status bl_batch_acquire_outputs(bl_batch *batch, int collection, bl_error *error) {
+  for (size_t i = 0; i < batch->n_outputs; i++) {
+    const bl_column_def *def = &batch->schema->columns[batch->outputs[i]];
+    if (def->collection != collection || batch->blocks[def->block].buffer[batch->side]) continue;
+    BL_TRY(bl_batch_acquire(batch, def->block, batch->side, error));
+  }
+  return BL_OK;
+}
+
+bl_status bl_batch_start_valid(bl_batch *batch, bl_column column, bl_error *error) {
+  if (!batch->schema->columns[column].nullable) return BL_OK;
+  BL_TRY(bl_batch_add_valid(batch, column, error));
+  memset(batch->valid[column], 1, (size_t)bl_batch_rows(batch, column));
+  return BL_OK;
+}
+
+bl_status bl_batch_set_rows(bl_batch *batch, bl_column column, const int64_t *offsets,
+                            bl_error *error) {
+  const bl_column_def *columns = batch->schema->columns;
+  int collection = columns[column].collection;
+  int64_t *own = NULL;
+  if (batch->blocks[columns[column].block].buffer[batch->side]) {
+    return BL_FAIL(error, BL_ERR_MODULE, "the rows of %s are set already", columns[column].name);
+  }
+  BL_TRY(bl_batch_add_offsets(batch, batch->subset, collection, &own, error));
+  for (int64_t e = 0; e <= bl_batch_events(batch); e++) {
+    own[e] = offsets[e];
+    if (e ? offsets[e] >= offsets[e - 1] : offsets[0] == 0) continue;
+    return BL_FAIL(error, BL_ERR_MODULE, "the offsets of %s must start at 0 and never decrease",
+                   columns[column].name);
+  }
+  BL_TRY(bl_batch_acquire_outputs(batch, collection, error));
+  for (const bl_column *output = batch->outputs; output < batch->outputs + batch->n_outputs;
+       output++) {
+    if (columns[*output].collection == collection)
+      BL_TRY(bl_batch_start_valid(batch, *output, error));
+  }
+  return BL_OK;
 }
 
 bl_status bl_batch_acquire(bl_batch *batch, int block, bl_side side, bl_error *error) {
   const bl_block *def = &batch->schema->blocks[block];
   /* An odd number of cache lines, so that the columns of a row fall into different cache sets. It
    * depends on the rows alone, since a library's rounding can depend on the layout. */
-  size_t bytes = (size_t)bl_batch_rows(batch, def->collection) * def->row_bytes;
+  size_t bytes =
+      (size_t)bl_subset_rows(&batch->subsets[def->subset], def->collection) * def->row_bytes;
   size_t pitch = ((bytes + BL_ALIGNMENT - 1) / BL_ALIGNMENT | 1) * BL_ALIGNMENT;
   batch->blocks[block].pitch = pitch;
   return bl_pool_take(&batch->pools[space_of(batch, block, side)], pitch * (size_t)def->n_columns,
@@ -151,7 +217,7 @@ static bl_status copy(const bl_batch *batch, bl_side side, void *to, const void 
 bl_status bl_batch_transfer(bl_batch *batch, bl_column column, bl_side to, bl_error *error) {
   const bl_block *block = &batch->schema->blocks[batch->schema->columns[column].block];
   return copy(batch, to, bl_batch_data(batch, column, to), bl_batch_data(batch, column, !to),
-              (size_t)bl_batch_rows(batch, block->collection) * block->row_bytes, error);
+              (size_t)bl_batch_rows(batch, column) * block->row_bytes, error);
 }
 
 /* Pinned memory is kept to the end of the batch, since the host cannot tell sooner that the device

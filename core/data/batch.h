@@ -13,10 +13,16 @@ typedef struct bl_block_memory {
   size_t pitch;         /* bytes from one column to the next */
 } bl_block_memory;
 
+typedef struct bl_subset {
+  int64_t n_events;
+  const int64_t *events; /* their numbers in the batch, in order */
+  int64_t **offsets;     /* by collection */
+} bl_subset;
+
 struct bl_batch {
   const bl_schema *schema;
   int64_t n_events;
-  int64_t **offsets; /* by collection */
+  bl_subset *subsets;
   bl_block_memory *blocks;
   uint8_t **valid; /* by column */
 
@@ -29,8 +35,11 @@ struct bl_batch {
 
   /* About the running module. */
   bl_side side;
+  int subset;
+  const bl_column *outputs;
+  size_t n_outputs;
   int64_t *counters;
-  int64_t blamed; /* an event, or -1 */
+  int64_t blamed; /* an event of the whole batch, or -1 */
 };
 
 /* The schema must not change afterwards. Release the batch even if this fails. */
@@ -41,10 +50,20 @@ BL_MUST_USE bl_status bl_batch_release(bl_batch *batch, bl_error *error);
 
 /* Starts on new events. The batch must be empty. */
 BL_MUST_USE bl_status bl_batch_begin(bl_batch *batch, int64_t n_events, bl_error *error);
+/* Makes room for the numbers of a subset's events, which the caller fills in and counts. */
+BL_MUST_USE bl_status bl_batch_add_subset(bl_batch *batch, int subset, int64_t **events,
+                                          bl_error *error);
 /* Makes room for a collection's offsets, which the caller fills in before using its blocks. */
-BL_MUST_USE bl_status bl_batch_add_offsets(bl_batch *batch, int collection, bl_error *error);
+BL_MUST_USE bl_status bl_batch_add_offsets(bl_batch *batch, int subset, int collection,
+                                           int64_t **offsets, bl_error *error);
+/* Once they are filled in: acquires the running module's outputs in that collection. */
+BL_MUST_USE bl_status bl_batch_acquire_outputs(bl_batch *batch, int collection, bl_error *error);
 /* Makes room for a column's validity, which the caller fills in. */
 BL_MUST_USE bl_status bl_batch_add_valid(bl_batch *batch, bl_column column, bl_error *error);
+/* For a nullable column, makes room and marks every value as present. */
+BL_MUST_USE bl_status bl_batch_start_valid(bl_batch *batch, bl_column column, bl_error *error);
+/* Forgets a column's validity if no value is missing, which spares its readers the work. */
+void bl_batch_trim_valid(bl_batch *batch, bl_column column);
 BL_MUST_USE bl_status bl_batch_acquire(bl_batch *batch, int block, bl_side side, bl_error *error);
 void bl_batch_drop(bl_batch *batch, int block, bl_side side);
 void bl_batch_drop_scratch(bl_batch *batch);
@@ -58,8 +77,13 @@ BL_MUST_USE bl_status bl_batch_transfer(bl_batch *batch, bl_column column, bl_si
 BL_MUST_USE bl_status bl_batch_mark(bl_batch *batch, bl_error *error);
 BL_MUST_USE bl_status bl_batch_await(bl_batch *batch, bl_error *error);
 
-static inline int64_t bl_batch_rows(const bl_batch *batch, int collection) {
-  return batch->offsets[collection][batch->n_events];
+static inline int64_t bl_subset_rows(const bl_subset *subset, int collection) {
+  return subset->offsets[collection][subset->n_events];
+}
+
+static inline int64_t bl_batch_rows(const bl_batch *batch, bl_column column) {
+  const bl_column_def *def = &batch->schema->columns[column];
+  return bl_subset_rows(&batch->subsets[def->subset], def->collection);
 }
 
 static inline char *bl_batch_data(const bl_batch *batch, bl_column column, bl_side side) {
@@ -67,6 +91,11 @@ static inline char *bl_batch_data(const bl_batch *batch, bl_column column, bl_si
   const bl_block_memory *block = &batch->blocks[def->block];
   return (char *)block->buffer[side]->data + (size_t)def->slot * block->pitch;
 }
+
+/* For a part of the planner's, which runs on the host. */
+#define BL_VALUES(type, batch, column) ((type *)bl_batch_data(batch, column, BL_HOST))
+#define BL_SCRATCH(batch, items, count, error) \
+  bl_batch_scratch(batch, (size_t)(count) * sizeof *(items), (void **)&(items), error)
 
 /* Blames the event that holds a row of the column. */
 void bl_batch_blame_row(bl_batch *batch, bl_column column, int64_t row);

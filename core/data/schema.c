@@ -4,7 +4,42 @@
 
 void bl_schema_init(bl_schema *schema, bl_arena *arena) {
   *schema = (bl_schema){.arena = arena};
-  *BL_PUSH(arena, schema->collections, schema->n_collections) = "the event";
+  bl_schema_add_collection(schema, "the event");
+  *BL_PUSH(arena, schema->wider, schema->n_subsets) = BL_ALL_EVENTS;
+}
+
+int bl_schema_add_collection(bl_schema *schema, const char *name) {
+  size_t count = schema->n_collections;
+  *BL_PUSH(schema->arena, schema->lineages, count) =
+      (bl_lineage){.rows = BL_NO_COLUMN, .per = BL_NO_COLUMN};
+  *BL_PUSH(schema->arena, schema->collections, schema->n_collections) =
+      bl_arena_printf(schema->arena, "%s", name);
+  return (int)count - 1;
+}
+
+bl_status bl_schema_require_collection(const bl_schema *schema, const char *name, int *collection,
+                                       bl_error *error) {
+  *collection = bl_schema_find_collection(schema, name);
+  if (*collection >= 0) return BL_OK;
+  bl_nearest nearest = {.wanted = name};
+  for (size_t i = BL_EVENTS + 1; i < schema->n_collections; i++) {
+    bl_nearest_try(&nearest, schema->collections[i]);
+  }
+  bl_error_set(error, "unknown collection '%s'", name);
+  bl_nearest_suggest(&nearest, error);
+  return BL_ERR_CONFIG;
+}
+
+int bl_schema_unselected(const bl_schema *schema, int collection) {
+  while (schema->lineages[collection].selected_from) {
+    collection = schema->lineages[collection].selected_from;
+  }
+  return collection;
+}
+
+bool bl_schema_within(const bl_schema *schema, int subset, int other) {
+  while (subset > other) subset = schema->wider[subset];
+  return subset == other;
 }
 
 int bl_schema_find_collection(const bl_schema *schema, const char *name) {
@@ -16,7 +51,8 @@ int bl_schema_find_collection(const bl_schema *schema, const char *name) {
 
 bl_column bl_schema_find(const bl_schema *schema, const char *name) {
   for (size_t i = 0; i < schema->n_columns; i++) {
-    if (strcmp(schema->columns[i].name, name) == 0) return schema->columns[i].origin;
+    const bl_column_def *def = &schema->columns[i];
+    if (!def->hidden && strcmp(def->name, name) == 0) return (bl_column)i;
   }
   return BL_NO_COLUMN;
 }
@@ -25,11 +61,7 @@ bl_column bl_schema_add(bl_schema *schema, const char *collection, const char *m
                         const bl_type *type) {
   bl_arena *arena = schema->arena;
   int index = collection ? bl_schema_find_collection(schema, collection) : BL_EVENTS;
-  if (index < 0) {
-    index = (int)schema->n_collections;
-    *BL_PUSH(arena, schema->collections, schema->n_collections) =
-        bl_arena_printf(arena, "%s", collection);
-  }
+  if (index < 0) index = bl_schema_add_collection(schema, collection);
   const char *name = collection ? bl_arena_printf(arena, "%s.%s", collection, member)
                                 : bl_arena_printf(arena, "%s", member);
   bl_column column = (bl_column)schema->n_columns;
@@ -38,7 +70,9 @@ bl_column bl_schema_add(bl_schema *schema, const char *collection, const char *m
       .member = name + strlen(name) - strlen(member),
       .collection = index,
       .type = *type,
+      .from_file = true,
       .origin = column,
+      .rows = BL_NO_COLUMN,
       .previous = BL_NO_COLUMN,
       .next = BL_NO_COLUMN,
       .block = -1,
@@ -48,7 +82,9 @@ bl_column bl_schema_add(bl_schema *schema, const char *collection, const char *m
 
 void bl_schema_suggest(const bl_schema *schema, const char *name, bl_error *error) {
   bl_nearest nearest = {.wanted = name};
-  for (size_t i = 0; i < schema->n_columns; i++) bl_nearest_try(&nearest, schema->columns[i].name);
+  for (size_t i = 0; i < schema->n_columns; i++) {
+    if (!schema->columns[i].hidden) bl_nearest_try(&nearest, schema->columns[i].name);
+  }
   bl_nearest_suggest(&nearest, error);
 }
 

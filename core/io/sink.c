@@ -10,12 +10,15 @@ static const bl_param PARAMS[] = {
     BL_PARAM(bl_sink, file, TEXT, "the output file, whose extension picks the format"),
     BL_PARAM(bl_sink, keep, NODE, "patterns of the columns to write", .fallback = ""),
     BL_PARAM(bl_sink, drop, NODE, "patterns of columns to leave out", .fallback = ""),
+    BL_PARAM(bl_sink, when, NODE, "a condition on the events to write", .fallback = ""),
+    BL_PARAM(bl_sink, friend, BOOL, "writes every input event, with a `passed` flag",
+             .fallback = "false"),
     {0},
 };
 
 bl_status bl_sink_init(bl_sink *sink, const bl_node *node, bl_registry *registry, bl_files *files,
                        bl_error *error) {
-  *sink = (bl_sink){.name = node->key, .where = node->where};
+  *sink = (bl_sink){.name = node->key, .where = node->where, .node = node};
   BL_TRY(bl_params_parse(PARAMS, node, NULL, sink->name, sink, error));
   const char *where = bl_node_get(node, "file")->where;
   BL_TRY_IN(bl_format_of(files->arena, registry, sink->file, &sink->format, error), error,
@@ -32,10 +35,9 @@ bl_status bl_sink_init(bl_sink *sink, const bl_node *node, bl_registry *registry
 /* A collection's name stands for all its columns. */
 static bool matches(const bl_schema *schema, bl_column column, const char *pattern) {
   const bl_column_def *def = &schema->columns[column];
-  return def->origin == column &&
-         (strcmp(pattern, def->name) == 0 || fnmatch(pattern, def->name, 0) == 0 ||
-          (def->collection != BL_EVENTS &&
-           strcmp(pattern, schema->collections[def->collection]) == 0));
+  return !def->hidden && (strcmp(pattern, def->name) == 0 || fnmatch(pattern, def->name, 0) == 0 ||
+                          (def->collection != BL_EVENTS &&
+                           strcmp(pattern, schema->collections[def->collection]) == 0));
 }
 
 /* Gives each column that matches the number of the first pattern that it matches, from 1. */
@@ -84,11 +86,11 @@ bl_status bl_sink_select(bl_sink *sink, const bl_schema *schema, bl_error *error
   size_t n_drop = 0;
   BL_TRY(rank(sink, &sink->keep, schema, kept, &n_keep, error));
   BL_TRY(rank(sink, &sink->drop, schema, dropped, &n_drop, error));
-  sink->columns = BL_NEW(schema->arena, bl_column, schema->n_columns);
+  sink->columns = BL_NEW(schema->arena, bl_column, schema->n_columns + 1); /* with `passed` */
   /* Without `keep`, every column has rank 0, and is kept. */
   for (size_t p = sink->keep ? 1 : 0; p <= n_keep; p++) {
     for (bl_column c = 0; c < (bl_column)schema->n_columns; c++) {
-      if (kept[c] != p || dropped[c] || schema->columns[c].origin != c) continue;
+      if (kept[c] != p || dropped[c] || schema->columns[c].hidden) continue;
       BL_TRY(add_column(sink, schema, c, error));
     }
   }
@@ -116,6 +118,8 @@ bl_status bl_sink_start(bl_sink *sink, const bl_schema *schema, const char *prov
 }
 
 bl_status bl_sink_write(bl_sink *sink, const bl_batch *batch, bl_error *error) {
+  int64_t n_events = batch->subsets[batch->schema->columns[sink->columns[0]].subset].n_events;
+  if (n_events == 0) return BL_OK;
   for (size_t i = 0; i < sink->n_columns; i++) {
     bl_column column = sink->columns[i];
     sink->values[i] = (bl_values){
@@ -124,9 +128,9 @@ bl_status bl_sink_write(bl_sink *sink, const bl_batch *batch, bl_error *error) {
         .valid = batch->valid[column],
     };
   }
-  BL_TRY_IN(sink->writer->write(sink->writer, batch->n_events, sink->values, error), error, "%s",
+  BL_TRY_IN(sink->writer->write(sink->writer, n_events, sink->values, error), error, "%s",
             sink->file);
-  sink->n_events += batch->n_events;
+  sink->n_events += n_events;
   return BL_OK;
 }
 

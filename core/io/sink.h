@@ -8,11 +8,13 @@
 typedef struct bl_sink {
   const char *name;
   const char *where;
+  const bl_node *node;
   const char *file;
-  const bl_node *keep, *drop;
+  const bl_node *keep, *drop, *when;
+  bool friend;
   const bl_format *format;
   bl_output *output;
-  bl_column *columns; /* those of one collection are neighbours */
+  bl_column *columns; /* all of one subset; those of one collection are neighbours */
   size_t n_columns;
 
   bl_writer_spec spec;

@@ -21,7 +21,7 @@ typedef struct file_source {
 } file_source;
 
 static const bl_param PARAMS[] = {BL_PARAM(file_source, files, NODE, "paths or globs"), {0}};
-static const char *const OTHER_KEYS[] = {"type", NULL};
+static const char *const OTHER_KEYS[] = {"type", "links", NULL};
 
 static bl_input *add_input(bl_source *source, const char *path) {
   bl_input *input = BL_PUSH(source->schema->arena, source->inputs, source->n_inputs);
@@ -169,7 +169,9 @@ static void list_columns(bl_source *source) {
       if (!source->row_bytes[def->collection]) source->leaders[def->collection] = source->n_columns;
       *BL_PUSH(schema->arena, source->columns, source->n_columns) = (bl_column)c;
     }
-    source->row_bytes[def->collection] += bl_type_size(&def->type);
+    /* The rows of a module's collection are not known yet: at most those it is selected from. */
+    int like = bl_schema_unselected(schema, def->collection);
+    source->row_bytes[schema->lineages[like].where ? BL_EVENTS : like] += bl_type_size(&def->type);
   }
   source->picked = BL_NEW(schema->arena, size_t, source->n_columns);
   source->values = BL_NEW(schema->arena, bl_values, source->n_columns);

@@ -96,7 +96,7 @@ static bl_status fill_column(const bl_source *source, size_t i, bl_batch *batch,
   bl_column column = source->columns[i];
   size_t first =
       (size_t)(def->collection == BL_EVENTS ? source->n_used : values->offsets[source->n_used]);
-  size_t rows = (size_t)bl_batch_rows(batch, def->collection);
+  size_t rows = (size_t)bl_batch_rows(batch, column);
   size_t row_bytes = source->schema->blocks[def->block].row_bytes;
   if (!batch->blocks[def->block].buffer[BL_HOST]) {
     BL_TRY(bl_batch_acquire(batch, def->block, BL_HOST, error));
@@ -122,8 +122,8 @@ bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers
   for (size_t c = BL_EVENTS + 1; c < source->schema->n_collections; c++) {
     const int64_t *offsets = offsets_of(source, c);
     if (!offsets) continue;
-    BL_TRY(bl_batch_add_offsets(batch, (int)c, error));
-    int64_t *own = batch->offsets[c];
+    int64_t *own = NULL;
+    BL_TRY(bl_batch_add_offsets(batch, BL_ALL_EVENTS, (int)c, &own, error));
     for (int64_t e = 0; e <= n_events; e++) own[e] = offsets[e] - offsets[0];
   }
   for (size_t i = 0; i < source->n_columns; i++) BL_TRY(fill_column(source, i, batch, error));

@@ -1,8 +1,8 @@
 /* Element-wise operators, each as a formula in postfix notation.
  *
  * x, y and z are the first three arguments; {name=default} is another. `true` has all bits set for
- * integers, and the greatest float64 stands for the dtype's greatest. The other words are numbers, or
- * the names in BL_OPS. */
+ * integers, and the greatest float64 stands for the dtype's greatest. The other words are numbers,
+ * or the names in BL_OPS. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -30,16 +30,19 @@ static bool suits_integers(bl_op op) {
          (op >= BL_ADD && op <= BL_XOR && op != BL_DIV) || op >= BL_FMOD;
 }
 
-/* PyTorch's promotion, for a comparison. A float beats an integer, and that a bool. Among those of a
- * kind, a tensor with dimensions beats one without, and that a number; and then the wider wins. */
+/* PyTorch's promotion, for a comparison. A float beats an integer, and that a bool. Among those of
+ * a kind, a tensor with dimensions beats one without, and that a number; and then the wider wins.
+ */
 static int standing(const bl_builder *b, const bl_item *item, bl_dtype *dtype) {
   const bl_value *value = bl_item_value(b->graph, item);
   bool tensor = value && value->kind == BL_VALUE_TENSOR;
   bool real = value ? value->kind == BL_VALUE_REAL : item->kind == BL_ITEM_FLOAT;
   bl_dtype own = tensor ? value->dtype : real ? BL_F32 : BL_I64;
   *dtype = bl_held_as(own);
-  return (bl_dtype_is_float(own) ? 12 : own == BL_BOOL ? 0 : 6) + 2 * (tensor + (tensor && value->rank > 0)) +
-         (own == BL_F64 || own == BL_U64);
+  return (bl_dtype_is_float(own) ? 12
+          : own == BL_BOOL       ? 0
+                                 : 6) +
+         2 * (tensor + (tensor && value->rank > 0)) + (own == BL_F64 || own == BL_U64);
 }
 
 static bl_dtype working_dtype(bl_builder *b, int option) {
@@ -83,8 +86,11 @@ static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
     n -= count;
     b->failed |= bl_dtype_is_float(dtype) ? op >= BL_SHIFT_LEFT : !suits_integers(op);
     bool truncates = op == BL_TRUNC_DIV && bl_dtype_is_float(dtype);
-    bl_ref x = bl_map(b, truncates ? BL_DIV : op, stack[n], count > 1 ? stack[n + 1] : 0, count > 2 ? stack[n + 2] : 0);
-    stack[n] = truncates ? bl_map2(b, BL_COPYSIGN, bl_map2(b, BL_FLOOR, bl_map2(b, BL_ABS, x, 0), 0), x) : x;
+    bl_ref x = bl_map(b, truncates ? BL_DIV : op, stack[n], count > 1 ? stack[n + 1] : 0,
+                      count > 2 ? stack[n + 2] : 0);
+    stack[n] = truncates
+                   ? bl_map2(b, BL_COPYSIGN, bl_map2(b, BL_FLOOR, bl_map2(b, BL_ABS, x, 0), 0), x)
+                   : x;
     n++;
   }
   return bl_expand(b, stack[0], bl_result_shape(b, 0));
@@ -195,8 +201,8 @@ const bl_rule bl_pointwise_rules[] = {
     IS("where", "x y z where"),
     IS("masked_fill", "y z x where"),
     {" nan_to_num ", nan_to_num, BL_WIDE, AS_RESULT,
-       "x x != {nan=0} x inf == {posinf=1.7976931348623157e308} "
-       "x -inf == {neginf=-1.7976931348623157e308} x where where where"},
+     "x x != {nan=0} x inf == {posinf=1.7976931348623157e308} "
+     "x -inf == {neginf=-1.7976931348623157e308} x where where where"},
     IS("bitwise_and __and__ __iand__", "x y and"),
     IS("bitwise_or __or__ __ior__", "x y or"),
     IS("bitwise_xor __xor__ __ixor__", "x y xor"),

@@ -58,4 +58,5 @@ static bl_status convert(const void *self, void *state, bl_batch *batch, bl_erro
   return stream->device->backend->convert(stream, &to, &from, error);
 }
 
-const bl_module bl_cast_module = {.name = "cast", .devices = "*", .batch = convert};
+const bl_module bl_cast_module = {
+    .name = "cast", .size = sizeof(bl_cast), .devices = "*", .batch = convert};

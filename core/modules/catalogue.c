@@ -1,9 +1,15 @@
-/* `beamlet modules`. */
+/* What is built in, and `beamlet modules`. */
 #include "base/registry.h"
-#include "beamlet/format.h"
 #include "beamlet/job.h"
-#include "beamlet/module.h"
 #include "config/params.h"
+#include "modules/builtin.h"
+
+static const bl_offer OFFERS[] = {{BL_MODULE, &bl_define_module},
+                                  {BL_MODULE, &bl_select_module},
+                                  {BL_MODULE, &bl_filter_module},
+                                  {BL_MODULE, &bl_histogram_module},
+                                  {BL_GENERATOR, &bl_toy_generator}};
+const bl_plugin bl_builtin = {BL_INTERFACE_VERSION, BL_COUNT(OFFERS), OFFERS};
 
 static void print_item(bl_kind kind, const void *item, bool fully, FILE *out) {
   const bl_module *module = item;

@@ -2,8 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/registry.h"
-#include "beamlet/format.h"
+#include "modules/builtin.h"
 
 enum { RUN, EVENT, MET, PT, ETA, PHI, MASS, N_TRACKS, IP_SIG, SV_MASS, IS_B, N_BRANCHES };
 enum { MOST_JETS = 16, CHUNK = 1024, CHUNKS = 8, EVENTS = CHUNK * CHUNKS };
@@ -164,13 +163,10 @@ static const bl_param PARAMS[] = {
     {0},
 };
 
-static const bl_generator TOY = {
+const bl_generator bl_toy_generator = {
     .name = "toy",
     .description = "Makes events with b jets and light jets",
     .params = PARAMS,
     .size = sizeof(toy_params),
     .reader_new = reader_new,
 };
-
-static const bl_offer OFFERS[] = {{BL_GENERATOR, &TOY}};
-const bl_plugin bl_builtin = {BL_INTERFACE_VERSION, BL_COUNT(OFFERS), OFFERS};

@@ -3,9 +3,9 @@
 
 #include "base/registry.h"
 #include "config/params.h"
-#include "plan/setup.h"
+#include "modules/cut.h"
 
-static const char *const COMMON_KEYS[] = {"type", "backend", NULL};
+static const char *const COMMON_KEYS[] = {"type", "backend", "when", NULL};
 
 static bool can_run_on(const bl_module *type, const char *backend) {
   size_t length = strlen(backend);
@@ -82,12 +82,13 @@ static bl_status bind_columns(bl_setup *setup, bl_error *error) {
 static bl_status set_up(bl_setup *setup, bl_error *error) {
   const bl_instance *instance = setup->instance;
   BL_TRY(choose_side(setup, error));
+  BL_TRY(bl_narrow(setup, bl_setup_param(setup, "when"), error));
   BL_TRY(bind_columns(setup, error));
   setup->at = NULL;
   return instance->type->setup ? instance->type->setup(instance->self, setup, error) : BL_OK;
 }
 
-static bl_status conclude(bl_setup *setup, bl_status status, bl_error *error) {
+bl_status bl_setup_conclude(bl_setup *setup, bl_status status, bl_error *error) {
   bl_error later;
   if (setup->batch) {
     bl_status released = bl_batch_release(setup->batch, status == BL_OK ? error : &later);
@@ -96,11 +97,6 @@ static bl_status conclude(bl_setup *setup, bl_status status, bl_error *error) {
   const bl_node *at = setup->at ? setup->at : setup->instance->node;
   BL_TRY_IN(status, error, "%s: %s", at->where, setup->instance->name);
   return BL_OK;
-}
-
-void bl_plan_push(bl_plan *plan, bl_instance *instance) {
-  instance->index = plan->n_instances;
-  *BL_PUSH(plan->arena, plan->instances, plan->n_instances) = instance;
 }
 
 static bl_status find_type(bl_plan *plan, const bl_node *node, const bl_module **type,
@@ -112,34 +108,68 @@ static bl_status find_type(bl_plan *plan, const bl_node *node, const bl_module *
   }
   BL_TRY_IN(bl_registry_require(plan->registry, BL_MODULE, name->text, (const void **)type, error),
             error, "%s: %s", name->where, node->key);
-  const char *plugin = bl_registry_origin(plan->registry, *type);
-  if (!(*type)->event == !(*type)->batch || ((*type)->event && (*type)->devices)) {
-    return BL_FAIL(error, BL_ERR_MODULE,
-                   "%s: module type %s must have either `batch`, or `event` and no `devices`",
-                   plugin, name->text);
-  }
-  return plugin ? bl_files_add_input(&plan->files, plugin, error) : BL_OK;
+  return BL_OK;
 }
 
-bl_status bl_plan_add_module(bl_plan *plan, const bl_node *node, bl_error *error) {
+static bl_status check_type(bl_plan *plan, const bl_module *type, bl_error *error) {
+  const char *plugin = bl_registry_origin(plan->registry, type);
+  if (!plugin) return BL_OK;
+  if (type->event ? type->batch || type->devices : !type->batch && !type->collect) {
+    return BL_FAIL(error, BL_ERR_MODULE,
+                   "%s: module type %s must have either `batch`, or `event` and no `devices`",
+                   plugin, type->name);
+  }
+  return bl_files_add_input(&plan->files, plugin, error);
+}
+
+bl_status bl_plan_module_files(bl_plan *plan, size_t place, bl_error *error) {
+  const bl_node *node = plan->description.modules->items[place];
+  const bl_module *type = NULL;
+  size_t n = 0;
+  BL_TRY(find_type(plan, node, &type, error));
+  for (const bl_param *param = type->params; param && param->name; param++) {
+    bl_output **output = BL_PUSH(plan->arena, plan->module_files[place], n);
+    const char *path = param->kind == BL_PARAM_NEW_FILE ? bl_param_text(param, node) : NULL;
+    if (!path) continue;
+    BL_TRY_IN(bl_files_add_output(&plan->files, path, output, error), error, "%s: %s", node->where,
+              node->key);
+  }
+  return BL_OK;
+}
+
+bl_status bl_plan_add_module(bl_plan *plan, size_t place, bl_error *error) {
+  const bl_node *node = plan->description.modules->items[place];
   bl_instance *instance = BL_NEW(plan->arena, bl_instance, 1);
-  *instance = (bl_instance){.name = node->key, .node = node, .owner = instance};
+  *instance = (bl_instance){
+      .name = node->key, .node = node, .owner = instance, .listed = true, .subset = plan->subset};
   BL_TRY(find_type(plan, node, &instance->type, error));
+  BL_TRY(check_type(plan, instance->type, error));
+  const bl_param *params = instance->type->params;
   instance->self = bl_arena_alloc(plan->arena, 1, instance->type->size);
-  BL_TRY(bl_params_parse(instance->type->params, node, COMMON_KEYS, instance->name, instance->self,
-                         error));
+  BL_TRY(bl_params_parse(params, node, COMMON_KEYS, instance->name, instance->self, error));
+  for (size_t i = 0; params && params[i].name; i++) {
+    const bl_output *output = plan->module_files[place][i];
+    if (output) *(const char **)((char *)instance->self + params[i].offset) = output->temporary;
+  }
   instance->notes = json_object();
   bl_setup setup = {.plan = plan, .instance = instance};
   bl_status status = set_up(&setup, error);
-  bl_plan_push(plan, instance); /* after its conversions, and even to be released only */
-  for (size_t i = 0; i < instance->n_outputs; i++) {
-    plan->schema.columns[instance->outputs[i]].made_on = instance->side;
-  }
-  return conclude(&setup, status, error);
+  bl_setup_done(&setup); /* even to be released only */
+  return bl_setup_conclude(&setup, status, error);
 }
 
 bl_status bl_plan_prepare(bl_plan *plan, bl_instance *instance, bl_error *error) {
   if (!instance->type->prepare) return BL_OK;
   bl_setup setup = {.plan = plan, .instance = instance};
-  return conclude(&setup, instance->type->prepare(instance->self, &setup, error), error);
+  return bl_setup_conclude(&setup, instance->type->prepare(instance->self, &setup, error), error);
+}
+
+bl_status bl_plan_finish(bl_plan *plan, bl_error *error) {
+  for (size_t i = 0; i < plan->n_instances; i++) {
+    bl_instance *instance = plan->instances[i];
+    if (!instance->needed || !instance->type->finish) continue;
+    bl_setup setup = {.plan = plan, .instance = instance};
+    BL_TRY(bl_setup_conclude(&setup, instance->type->finish(instance->self, &setup, error), error));
+  }
+  return BL_OK;
 }

@@ -8,15 +8,20 @@ static void mark_needed(bl_plan *plan) {
   }
   for (size_t m = plan->n_instances; m-- > 0;) {
     bl_instance *instance = plan->instances[m];
-    instance->needed = instance->type->side_effect;
+    instance->needed |= instance->type->side_effect;
     for (size_t i = 0; i < instance->n_outputs; i++) {
-      instance->needed |= columns[instance->outputs[i]].needed;
+      const bl_column_def *def = &columns[instance->outputs[i]];
+      instance->needed |= def->needed;
+      instance->owner->needed |= def->needed && !def->hidden;
     }
     if (!instance->needed) continue;
-    for (size_t i = 0; i < instance->n_outputs; i++) columns[instance->outputs[i]].needed = true;
-    for (size_t i = 0; i < instance->n_inputs; i++) {
-      columns[instance->inputs[i]].needed = true;
+    if (instance->subset) plan->subset_cuts[instance->subset - 1]->needed = true;
+    for (size_t i = 0; i < instance->n_outputs; i++) {
+      bl_column_def *def = &columns[instance->outputs[i]];
+      def->needed = true;
+      if (def->rows != BL_NO_COLUMN) columns[def->rows].needed = true;
     }
+    for (size_t i = 0; i < instance->n_inputs; i++) columns[instance->inputs[i]].needed = true;
   }
 }
 
@@ -24,6 +29,7 @@ static void mark_needed(bl_plan *plan) {
 static bl_status need_offsets(bl_schema *schema, int collection, bl_error *error) {
   bl_column_def *readable = NULL;
   bool needed = false;
+  if (schema->lineages[collection].where) return BL_OK;
   for (bl_column_def *def = schema->columns; def < schema->columns + schema->n_columns; def++) {
     if (def->collection != collection) continue;
     if (def->needed && !def->where) return BL_OK;
@@ -42,6 +48,7 @@ static bl_status need_offsets(bl_schema *schema, int collection, bl_error *error
 static bool can_link(const bl_column_def *columns, bl_column left, bl_column right) {
   if (columns[left].next != BL_NO_COLUMN || columns[right].previous != BL_NO_COLUMN ||
       columns[left].collection != columns[right].collection ||
+      columns[left].subset != columns[right].subset ||
       !bl_type_equal(&columns[left].type, &columns[right].type)) {
     return false;
   }
@@ -71,7 +78,9 @@ static void make_blocks(bl_schema *schema) {
     const bl_column_def *def = &schema->columns[first];
     if (!def->needed || def->previous != BL_NO_COLUMN) continue;
     bl_block *block = BL_PUSH(schema->arena, schema->blocks, schema->n_blocks);
-    *block = (bl_block){.collection = def->collection, .row_bytes = bl_type_size(&def->type)};
+    *block = (bl_block){.collection = def->collection,
+                        .subset = def->subset,
+                        .row_bytes = bl_type_size(&def->type)};
     for (bl_column c = first; c != BL_NO_COLUMN; c = schema->columns[c].next) {
       schema->columns[c].block = (int)schema->n_blocks - 1;
       schema->columns[c].slot = block->n_columns++;

@@ -36,6 +36,10 @@ static bl_status open_files(bl_plan *plan, const bl_job_options *options, bl_err
     BL_TRY(bl_sink_init(&plan->sinks[plan->n_sinks++], description->sinks->items[i], plan->registry,
                         &plan->files, error));
   }
+  plan->module_files = BL_NEW(plan->arena, bl_output **, count_entries(description->modules));
+  for (size_t i = 0; i < count_entries(description->modules); i++) {
+    BL_TRY(bl_plan_module_files(plan, i, error));
+  }
   if (options->report) {
     BL_TRY(bl_files_add_output(&plan->files, options->report, &plan->report, error));
   }
@@ -60,7 +64,7 @@ static bl_status prepare_modules(bl_plan *plan, bl_error *error) {
 
 bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *options,
                        bl_error *error) {
-  *plan = (bl_plan){.arena = bl_arena_new()};
+  *plan = (bl_plan){.arena = bl_arena_new(), .known = json_object()};
   const bl_description *description = &plan->description;
   bl_schema_init(&plan->schema, plan->arena);
   BL_TRY(bl_description_read(plan->arena, path, options, &plan->description, error));
@@ -69,12 +73,11 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
   BL_TRY(load_plugins(plan, error));
   BL_TRY(open_devices(plan, error));
   BL_TRY(open_files(plan, options, error));
+  BL_TRY(bl_plan_links(plan, error));
   for (size_t i = 0; i < count_entries(description->modules); i++) {
-    BL_TRY(bl_plan_add_module(plan, description->modules->items[i], error));
+    BL_TRY(bl_plan_add_module(plan, i, error));
   }
-  for (size_t i = 0; i < plan->n_sinks; i++) {
-    BL_TRY(bl_sink_select(&plan->sinks[i], &plan->schema, error));
-  }
+  BL_TRY(bl_plan_add_sinks(plan, error));
   BL_TRY(bl_plan_lay_out(plan, error));
   bool device = false;
   for (size_t i = 0; i < plan->n_instances; i++)
@@ -99,6 +102,7 @@ void bl_plan_release(bl_plan *plan) {
   for (size_t i = plan->n_shared; i-- > 0;) {
     if (plan->shared[i]->object) plan->shared[i]->release(plan->shared[i]->object);
   }
+  json_decref(plan->known);
   bl_devices_release(&plan->devices);
   bl_files_release(&plan->files);
   bl_arena_free(plan->arena);

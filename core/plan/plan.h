@@ -9,15 +9,16 @@
 #include "io/source.h"
 #include "plan/devices.h"
 
-/* One module of the job. */
+/* One module of the job, or a *part* that the planner has added for one, such as a conversion. */
 typedef struct bl_instance bl_instance;
 struct bl_instance {
   const char *name;
   const bl_node *node;
   const bl_module *type;
   void *self;
-  /* Itself, or for a conversion that the planner added, the module that it serves. */
-  const bl_instance *owner;
+  bl_instance *owner; /* itself, or for a part, the module that it serves */
+  bool listed;        /* it is one of the job file's modules */
+  int subset;
   size_t index;
   bl_side side;
   bool side_chosen; /* by the user, so it may not change */
@@ -28,6 +29,10 @@ struct bl_instance {
   size_t n_required;
   bl_column *outputs;
   size_t n_outputs;
+  int *made; /* the collections whose rows it sets, and whose blocks it acquires itself */
+  size_t n_made;
+  const char **counters; /* the names of its own; NULL for those of the cut-flow */
+  size_t n_counters;
   json_t *notes;
 };
 
@@ -37,7 +42,8 @@ typedef enum bl_step_kind {
   BL_STEP_TRANSFER, /* `column` to `side` */
   BL_STEP_WAIT,     /* for the device */
   BL_STEP_RUN,
-  BL_STEP_RESUME
+  BL_STEP_RESUME,
+  BL_STEP_COLLECT /* is not among the steps, since it waits for the batch's turn */
 } bl_step_kind;
 
 typedef struct bl_step {
@@ -55,6 +61,15 @@ typedef struct bl_wish {
   size_t n_columns;
   bool inputs;
 } bl_wish;
+
+/* A line of the cut-flow. */
+typedef struct bl_cut {
+  const bl_instance *instance; /* that applies it, and counts for its owner */
+  const char *kind;            /* "filter", "when" or "select" */
+  const char *condition;
+  int collection;
+  bl_counter seen, passed, missing;
+} bl_cut;
 
 typedef struct bl_shared {
   const char *key;
@@ -75,12 +90,20 @@ typedef struct bl_plan {
   size_t n_sinks;
   bl_instance **instances;
   size_t n_instances;
+  int subset;                /* that the filters so far leave */
+  bl_instance **subset_cuts; /* for each subset but the first, the part that makes it */
+  bl_cut **cuts;
+  size_t n_cuts;
+  json_t *known;             /* columns that parts have made, by a key that says what they hold */
+  bl_output ***module_files; /* by module and parameter */
   bl_wish *wishes;
   size_t n_wishes;
   bl_shared **shared;
   size_t n_shared;
   bl_step *steps; /* what each batch goes through between the source and the sinks */
   size_t n_steps;
+  const bl_instance **collectors;
+  size_t n_collectors;
   int threads;
   int n_streams; /* batches in flight */
 } bl_plan;
@@ -93,11 +116,25 @@ void bl_plan_print(const bl_plan *plan, FILE *out);
 void bl_plan_print_dot(const bl_plan *plan, FILE *out);
 
 /* The stages of bl_plan_init, in order. */
-BL_MUST_USE bl_status bl_plan_add_module(bl_plan *plan, const bl_node *node, bl_error *error);
+/* Adds the files that module number `place` writes to the job's outputs. */
+BL_MUST_USE bl_status bl_plan_module_files(bl_plan *plan, size_t place, bl_error *error);
+BL_MUST_USE bl_status bl_plan_links(bl_plan *plan, bl_error *error);
+BL_MUST_USE bl_status bl_plan_add_module(bl_plan *plan, size_t place, bl_error *error);
+/* Picks the sinks' columns, and brings them to the events that each is to write. */
+BL_MUST_USE bl_status bl_plan_add_sinks(bl_plan *plan, bl_error *error);
 /* Marks the modules and columns that are needed, and puts the columns in blocks. */
 BL_MUST_USE bl_status bl_plan_lay_out(bl_plan *plan, bl_error *error);
 BL_MUST_USE bl_status bl_plan_prepare(bl_plan *plan, bl_instance *instance, bl_error *error);
 void bl_plan_schedule(bl_plan *plan);
+/* After the last batch. */
+BL_MUST_USE bl_status bl_plan_finish(bl_plan *plan, bl_error *error);
+
+static inline bool bl_instance_makes(const bl_instance *instance, int collection) {
+  for (size_t i = 0; i < instance->n_made; i++) {
+    if (instance->made[i] == collection) return true;
+  }
+  return false;
+}
 
 /* How many batches are in flight. */
 int bl_streams_for(int threads, bool device);

@@ -22,6 +22,11 @@ static void touch(scheduler *s, bl_column column, bl_side side) {
   s->last_user[block][side] = s->user ? s->user->index : s->plan->n_instances;
   if (s->acquired[block][side]) return;
   s->acquired[block][side] = true;
+  if (s->user && side == s->user->side &&
+      bl_instance_makes(s->user, s->plan->schema.columns[column].collection) &&
+      s->plan->schema.columns[column].subset == s->user->subset) {
+    return;
+  }
   add(s, (bl_step){.kind = BL_STEP_ACQUIRE, .block = block, .side = side});
 }
 
@@ -106,6 +111,13 @@ void bl_plan_schedule(bl_plan *plan) {
     if (plan->instances[i]->needed) add_module(&s, plan->instances[i]);
   }
   s.user = NULL;
+  for (size_t m = 0; m < plan->n_instances; m++) {
+    const bl_instance *instance = plan->instances[m];
+    if (!instance->needed || !instance->type->collect) continue;
+    *BL_PUSH(plan->arena, plan->collectors, plan->n_collectors) = instance;
+    for (size_t i = 0; i < instance->n_inputs; i++) bring(&s, instance->inputs[i], BL_HOST);
+    for (size_t i = 0; i < instance->n_outputs; i++) bring(&s, instance->outputs[i], BL_HOST);
+  }
   for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
     for (size_t i = 0; i < sink->n_columns; i++) bring(&s, sink->columns[i], BL_HOST);
   }

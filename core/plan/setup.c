@@ -77,6 +77,14 @@ void bl_setup_note(bl_setup *setup, const char *key, const char *format, ...) {
   va_end(arguments);
 }
 
+bl_counter bl_setup_counter(bl_setup *setup, const char *name) {
+  bl_instance *owner = setup->instance->owner;
+  bl_arena *arena = setup->plan->arena;
+  *BL_PUSH(arena, owner->counters, owner->n_counters) =
+      name ? bl_arena_printf(arena, "%s", name) : NULL;
+  return BL_FIRST_OWN_COUNTER + (bl_counter)owner->n_counters - 1;
+}
+
 void **bl_setup_shared(bl_setup *setup, const char *key, void (*release)(void *object)) {
   bl_plan *plan = setup->plan;
   for (size_t i = 0; i < plan->n_shared; i++) {

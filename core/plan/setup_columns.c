@@ -2,110 +2,173 @@
 #include <string.h>
 
 #include "modules/cast.h"
-#include "plan/setup.h"
+#include "modules/rows.h"
 
-static void add_use(bl_plan *plan, bl_instance *instance, bl_column column, bool nullable) {
-  *BL_PUSH(plan->arena, instance->inputs, instance->n_inputs) = column;
-  if (!nullable) *BL_PUSH(plan->arena, instance->required, instance->n_required) = column;
+static void add_use(bl_setup *setup, bl_column column, bool nullable) {
+  bl_arena *arena = setup->plan->arena;
+  bl_instance *instance = setup->instance;
+  *BL_PUSH(arena, instance->inputs, instance->n_inputs) = column;
+  if (!nullable) *BL_PUSH(arena, instance->required, instance->n_required) = column;
+}
+
+bl_column bl_setup_use(bl_setup *setup, bl_column column) {
+  column = bl_fetch(setup, column);
+  add_use(setup, column, true);
+  return column;
 }
 
 /* Plans a converted copy of a column, on the side where that is made. */
 static bl_column add_cast(bl_setup *setup, bl_column from, bl_dtype dtype) {
-  bl_plan *plan = setup->plan;
-  bl_schema *schema = &plan->schema;
-  bl_column_def copy = schema->columns[from];
-  bl_cast *cast = BL_NEW(plan->arena, bl_cast, 1);
-  *cast = (bl_cast){.from = from,
-                    .to = (bl_column)schema->n_columns,
-                    .name = copy.name,
-                    .checked = bl_cast_can_overflow(copy.type.dtype, dtype)};
-  copy.type.dtype = dtype;
-  copy.where = setup->instance->node->where;
-  if (cast->checked) copy.made_on = BL_HOST;
-  *BL_PUSH(plan->arena, schema->columns, schema->n_columns) = copy;
-
-  bl_instance *instance = BL_NEW(plan->arena, bl_instance, 1);
-  *instance = (bl_instance){.name = setup->instance->name,
-                            .node = setup->instance->node,
-                            .type = &bl_cast_module,
-                            .self = cast,
-                            .owner = setup->instance,
-                            .side = copy.made_on,
-                            .outputs = &cast->to,
-                            .n_outputs = 1};
-  add_use(plan, instance, from, true);
-  bl_plan_push(plan, instance);
+  bl_setup part = bl_part_new(setup, &bl_cast_module);
+  bl_cast *cast = part.instance->self;
+  bl_column_def def = *bl_setup_def(setup, from);
+  bool checked = bl_cast_can_overflow(def.type.dtype, dtype);
+  def.type.dtype = dtype;
+  part.instance->side = checked ? BL_HOST : def.made_on;
+  *cast = (bl_cast){bl_setup_use(&part, from),
+                    bl_setup_make(&part, def.name, def.collection, &def.type), def.name, checked};
+  bl_column_def *copy = bl_setup_def(setup, cast->to);
+  copy->origin = def.origin;
+  copy->link = def.link;
+  bl_part_add(&part);
   return cast->to;
+}
+
+bl_status bl_setup_convert(bl_setup *setup, bl_column *column, bl_dtype dtype, bl_error *error) {
+  *column = bl_fetch(setup, *column);
+  const bl_column_def *def = bl_setup_def(setup, *column);
+  if (dtype == BL_ANY_DTYPE || dtype == def->type.dtype) return BL_OK;
+  if (!bl_cast_exists(def->type.dtype, dtype)) {
+    return BL_FAIL(error, BL_ERR_MODULE, "%s is %s, which cannot be converted to %s without loss",
+                   def->name, bl_dtype_name(def->type.dtype), bl_dtype_name(dtype));
+  }
+  *column = add_cast(setup, *column, dtype);
+  return BL_OK;
+}
+
+bl_status bl_setup_use_as(bl_setup *setup, bl_column *column, bl_dtype dtype, bool nullable,
+                          bl_error *error) {
+  for (size_t i = 0; i < setup->instance->n_outputs; i++) {
+    if (setup->instance->outputs[i] != *column) continue;
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s is both an input and an output",
+                   bl_setup_def(setup, *column)->name);
+  }
+  BL_TRY(bl_setup_convert(setup, column, dtype, error));
+  add_use(setup, *column, nullable);
+  return BL_OK;
 }
 
 bl_status bl_setup_input(bl_setup *setup, const char *name, bl_dtype dtype, bool nullable,
                          bl_column *column, bl_error *error) {
   BL_TRY(bl_schema_require(&setup->plan->schema, name, column, error));
-  const bl_column_def *def = &setup->plan->schema.columns[*column];
-  for (size_t i = 0; i < setup->instance->n_outputs; i++) {
-    if (setup->instance->outputs[i] != *column) continue;
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s is both an input and an output", name);
+  return bl_setup_use_as(setup, column, dtype, nullable, error);
+}
+
+static bool is_name(const char *text) {
+  return *text && !strpbrk(text, ".*?[]() \t\n");
+}
+
+static const char *place_of(const bl_setup *setup) {
+  return (setup->at ? setup->at : setup->instance->node)->where;
+}
+
+static bl_status defined_twice(const char *what, const char *name, const char *where,
+                               bl_error *error) {
+  return BL_FAIL(error, BL_ERR_CONFIG, "%s %s is defined twice: first %s %s", what, name,
+                 where ? "at" : "in", where ? where : "the input");
+}
+
+bl_status bl_setup_collection(bl_setup *setup, const char *name, bl_error *error) {
+  bl_schema *schema = &setup->plan->schema;
+  bl_instance *instance = setup->instance;
+  int collection = bl_schema_find_collection(schema, name);
+  if (collection >= 0) {
+    return defined_twice("collection", name, schema->lineages[collection].where, error);
   }
-  if (dtype != BL_ANY_DTYPE && dtype != def->type.dtype) {
-    if (!bl_cast_exists(def->type.dtype, dtype)) {
-      return BL_FAIL(error, BL_ERR_MODULE, "%s is %s, which cannot be converted to %s without loss",
-                     name, bl_dtype_name(def->type.dtype), bl_dtype_name(dtype));
-    }
-    *column = add_cast(setup, *column, dtype);
+  if (!is_name(name) || bl_schema_find(schema, name) != BL_NO_COLUMN) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "'%s' is no name for a new collection, as GoodJet is",
+                   name);
   }
-  add_use(setup->plan, setup->instance, *column, nullable);
+  collection = bl_schema_add_collection(schema, name);
+  schema->lineages[collection].where = place_of(setup);
+  schema->lineages[collection].subset = instance->subset;
+  *BL_PUSH(schema->arena, instance->made, instance->n_made) = collection;
   return BL_OK;
 }
 
-static bl_status check_new_name(const bl_schema *schema, const char *name, const char *collection,
-                                const char *member, bl_error *error) {
-  bl_column existing = bl_schema_find(schema, name);
+bool bl_setup_has_collection(const bl_setup *setup, const char *name) {
+  return bl_schema_find_collection(&setup->plan->schema, name) >= 0;
+}
+
+bl_status bl_setup_collection_of(const bl_setup *setup, const char *name, int *collection,
+                                 bl_error *error) {
+  const char *dot = strchr(name, '.');
+  *collection = BL_EVENTS;
+  if (!dot) return BL_OK;
+  const char *own = bl_arena_printf(setup->plan->arena, "%.*s", (int)(dot - name), name);
+  BL_TRY_IN(bl_schema_require_collection(&setup->plan->schema, own, collection, error), error, "%s",
+            name);
+  return BL_OK;
+}
+
+bl_column bl_setup_make(bl_setup *setup, const char *name, int collection, const bl_type *type) {
+  bl_schema *schema = &setup->plan->schema;
+  bl_instance *instance = setup->instance;
+  bl_type own = *type; /* which may lie among the columns, and move */
+  bool sets_rows = bl_instance_makes(instance, collection);
+  bl_column rows = sets_rows ? BL_NO_COLUMN : bl_rows_maker(setup, collection);
+  bl_column column = bl_schema_add(schema, NULL, name, &own);
+  bl_column_def *def = &schema->columns[column];
+  def->collection = collection;
+  def->subset = instance->subset;
+  def->hidden = true;
+  def->from_file = false;
+  def->where = place_of(setup);
+  def->rows = rows;
+  if (collection != BL_EVENTS && strchr(def->name, '.')) def->member = strchr(def->name, '.') + 1;
+  bl_lineage *lineage = &schema->lineages[collection];
+  if (sets_rows && lineage->where && lineage->rows == BL_NO_COLUMN) lineage->rows = column;
+  *BL_PUSH(schema->arena, instance->outputs, instance->n_outputs) = column;
+  return column;
+}
+
+bl_status bl_setup_name(const bl_setup *setup, bl_column column, bl_error *error) {
+  const bl_schema *schema = &setup->plan->schema;
+  bl_column_def *def = &schema->columns[column];
+  bl_column existing = bl_schema_find(schema, def->name);
   if (existing != BL_NO_COLUMN) {
-    const char *where = schema->columns[existing].where;
-    return BL_FAIL(error, BL_ERR_CONFIG, "column %s is defined twice: first %s %s", name,
-                   where ? "at" : "in", where ? where : "the input");
+    return defined_twice("column", def->name, schema->columns[existing].where, error);
   }
-  if (!*member || strpbrk(member, ".*?[]() \t\n")) {
+  if (!is_name(def->member)) {
     return BL_FAIL(error, BL_ERR_CONFIG, "'%s' is no name for a column, as Jet.score or n_b are",
-                   name);
+                   def->name);
   }
-  if (!collection && bl_schema_find_collection(schema, name) >= 0) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s is a collection; a column of it is %s.NAME", name,
-                   name);
+  if (bl_schema_find_collection(schema, def->name) >= 0) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s is a collection; a column of it is %s.NAME", def->name,
+                   def->name);
   }
-  if (!collection || bl_schema_find_collection(schema, collection) >= 0) return BL_OK;
-  bl_nearest nearest = {.wanted = collection};
-  for (size_t i = BL_EVENTS + 1; i < schema->n_collections; i++) {
-    bl_nearest_try(&nearest, schema->collections[i]);
+  if (bl_type_size(&def->type) == 0 || def->type.dtype == BL_BF16) {
+    return BL_FAIL(error, BL_ERR_MODULE, "column %s cannot be %s", def->name,
+                   bl_type_label(&def->type).text);
   }
-  bl_error_set(error, "unknown collection '%s' in %s", collection, name);
-  bl_nearest_suggest(&nearest, error);
-  return BL_ERR_CONFIG;
+  def->hidden = false;
+  return BL_OK;
 }
 
 bl_status bl_setup_output(bl_setup *setup, const char *name, const bl_type *type, bool nullable,
                           bl_column *column, bl_error *error) {
-  bl_plan *plan = setup->plan;
-  const char *dot = strchr(name, '.');
-  const char *collection =
-      dot ? bl_arena_printf(plan->arena, "%.*s", (int)(dot - name), name) : NULL;
-  const char *member = dot ? dot + 1 : name;
-  BL_TRY(check_new_name(&plan->schema, name, collection, member, error));
-  if (bl_type_size(type) == 0 || type->dtype == BL_BF16) {
-    return BL_FAIL(error, BL_ERR_MODULE, "column %s cannot be %s", name, bl_type_label(type).text);
-  }
-  *column = bl_schema_add(&plan->schema, collection, member, type);
-  plan->schema.columns[*column].nullable = nullable;
-  plan->schema.columns[*column].where = (setup->at ? setup->at : setup->instance->node)->where;
-  *BL_PUSH(plan->arena, setup->instance->outputs, setup->instance->n_outputs) = *column;
-  return BL_OK;
+  int collection = BL_EVENTS;
+  BL_TRY(bl_setup_collection_of(setup, name, &collection, error));
+  *column = bl_setup_make(setup, name, collection, type);
+  bl_setup_def(setup, *column)->nullable = nullable;
+  return bl_setup_name(setup, *column, error);
 }
 
 bl_column_info bl_setup_column(const bl_setup *setup, bl_column column) {
   const bl_schema *schema = &setup->plan->schema;
   const bl_column_def *def = &schema->columns[column];
   return (bl_column_info){def->name, def->collection, schema->collections[def->collection],
-                          def->type, def->nullable};
+                          def->type, bl_schema_nullable(schema, column)};
 }
 
 void bl_setup_adjacent(bl_setup *setup, const bl_column *columns, size_t n, bool inputs) {

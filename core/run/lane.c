@@ -8,10 +8,33 @@ static void *alloc_apart(bl_arena *arena, size_t size) {
   return (char *)bl_arena_alloc(arena, 1, size + 2 * (size_t)BL_ALIGNMENT) + BL_ALIGNMENT;
 }
 
+static size_t count_counters(const bl_instance *instance) {
+  return BL_FIRST_OWN_COUNTER + instance->n_counters;
+}
+
+bl_tally *bl_tallies_new(const bl_plan *plan) {
+  bl_tally *tallies = alloc_apart(plan->arena, plan->n_instances * sizeof(bl_tally));
+  for (size_t i = 0; i < plan->n_instances; i++) {
+    tallies[i].counters =
+        alloc_apart(plan->arena, count_counters(plan->instances[i]) * sizeof(int64_t));
+  }
+  return tallies;
+}
+
+void bl_tallies_add(const bl_plan *plan, bl_tally *sums, const bl_tally *parts) {
+  for (size_t i = 0; i < plan->n_instances; i++) {
+    for (size_t c = 0; c < count_counters(plan->instances[i]); c++) {
+      sums[i].counters[c] += parts[i].counters[c];
+    }
+    sums[i].callbacks += parts[i].callbacks;
+    sums[i].seconds += parts[i].seconds;
+  }
+}
+
 bl_status bl_lane_init(bl_lane *lane, const bl_plan *plan, size_t number, bl_error *error) {
   *lane = (bl_lane){.plan = plan,
                     .states = BL_NEW(plan->arena, void *, plan->n_instances),
-                    .tallies = alloc_apart(plan->arena, plan->n_instances * sizeof(bl_tally))};
+                    .tallies = bl_tallies_new(plan)};
   bl_side farthest = BL_HOST;
   for (size_t i = 0; i < plan->n_instances; i++) {
     const bl_instance *instance = plan->instances[i];
@@ -39,8 +62,7 @@ static bl_status check_missing(bl_batch *batch, const bl_instance *instance, bl_
     bl_column column = instance->required[i];
     const bl_column_def *def = &batch->schema->columns[column];
     const uint8_t *valid = bl_batch_valid(batch, column);
-    const uint8_t *missing =
-        valid ? memchr(valid, 0, (size_t)bl_batch_rows(batch, def->collection)) : NULL;
+    const uint8_t *missing = valid ? memchr(valid, 0, (size_t)bl_batch_rows(batch, column)) : NULL;
     if (!missing) continue;
     bl_batch_blame_row(batch, column, missing - valid);
     return BL_FAIL(error, BL_ERR_MODULE, "a value of %s is missing", def->name);
@@ -51,57 +73,81 @@ static bl_status check_missing(bl_batch *batch, const bl_instance *instance, bl_
 static bl_status add_validity(bl_batch *batch, const bl_instance *instance, bl_error *error) {
   for (size_t i = 0; i < instance->n_outputs; i++) {
     bl_column column = instance->outputs[i];
-    const bl_column_def *def = &batch->schema->columns[column];
-    if (!def->nullable || def->origin != column) continue;
-    BL_TRY(bl_batch_add_valid(batch, column, error));
-    memset(batch->valid[column], 1, (size_t)bl_batch_rows(batch, def->collection));
+    if (bl_instance_makes(instance, batch->schema->columns[column].collection)) continue;
+    BL_TRY(bl_batch_start_valid(batch, column, error));
+  }
+  return BL_OK;
+}
+
+/* Checks that a module has set the rows of its collections, or sets none if it did not run. */
+static bl_status check_rows(bl_batch *batch, const bl_instance *instance, bl_error *error) {
+  for (size_t i = 0; instance->n_made && i < instance->n_outputs; i++) {
+    const bl_column_def *def = &batch->schema->columns[instance->outputs[i]];
+    if (batch->blocks[def->block].buffer[batch->side]) continue;
+    if (bl_batch_events(batch) > 0) {
+      return BL_FAIL(error, BL_ERR_MODULE, "it has not set the rows of %s", def->name);
+    }
+    BL_TRY(bl_batch_set_rows(batch, instance->outputs[i], &(int64_t){0}, error));
   }
   return BL_OK;
 }
 
 static bl_status run_events(bl_lane *lane, const bl_instance *instance, bl_error *error) {
   bl_batch *batch = &lane->batch;
+  int64_t n_events = bl_batch_events(batch);
   /* A row that the module skips must not show what the memory held before. */
   for (size_t i = 0; i < instance->n_outputs; i++) {
     int block = batch->schema->columns[instance->outputs[i]].block;
     memset(bl_batch_data(batch, instance->outputs[i], BL_HOST), 0, batch->blocks[block].pitch);
   }
-  for (bl_event event = {batch, 0}; event.index < batch->n_events; event.index++) {
+  for (bl_event event = {batch, 0}; event.index < n_events; event.index++) {
     bl_status status =
         instance->type->event(instance->self, lane->states[instance->index], &event, error);
     if (status == BL_OK) continue;
-    batch->blamed = event.index;
+    bl_batch_blame(batch, event.index);
     return status;
   }
   return BL_OK;
 }
 
-static bl_status call_module(bl_lane *lane, const bl_step *step, bl_error *error) {
-  const bl_instance *instance = step->instance;
+static bl_status call_module(bl_lane *lane, const bl_instance *instance, bl_step_kind kind,
+                             bl_error *error) {
   const bl_module *type = instance->type;
   bl_batch *batch = &lane->batch;
   void *state = lane->states[instance->index];
-  if (step->kind == BL_STEP_RESUME) return type->resume(instance->self, state, batch, error);
+  int64_t n_events = bl_batch_events(batch);
+  if (kind == BL_STEP_COLLECT)
+    return n_events ? type->collect(instance->self, batch, error) : BL_OK;
+  if (kind == BL_STEP_RESUME) {
+    if (n_events) BL_TRY(type->resume(instance->self, state, batch, error));
+    return check_rows(batch, instance, error);
+  }
   BL_TRY(check_missing(batch, instance, error));
+  if (instance->owner != instance)
+    return type->batch ? type->batch(instance->self, state, batch, error) : BL_OK;
   BL_TRY(add_validity(batch, instance, error));
-  lane->tallies[instance->index].callbacks += type->event ? batch->n_events : 1;
-  return type->event ? run_events(lane, instance, error)
-                     : type->batch(instance->self, state, batch, error);
+  lane->tallies[instance->index].callbacks += type->event ? n_events : n_events > 0;
+  if (type->event) BL_TRY(run_events(lane, instance, error));
+  if (type->batch && n_events) BL_TRY(type->batch(instance->self, state, batch, error));
+  return type->resume ? BL_OK : check_rows(batch, instance, error);
 }
 
-static bl_status run_module(bl_lane *lane, const bl_step *step, bl_error *error) {
-  const bl_instance *instance = step->instance;
+static bl_status run_module(bl_lane *lane, const bl_instance *instance, bl_step_kind kind,
+                            bl_error *error) {
+  bl_batch *batch = &lane->batch;
   bl_tally *tally = &lane->tallies[instance->owner->index];
-  lane->batch.side = instance->side;
-  lane->batch.counters = tally->counters;
-  lane->batch.blamed = -1;
+  batch->side = kind == BL_STEP_COLLECT ? BL_HOST : instance->side;
+  batch->subset = instance->subset;
+  batch->outputs = instance->outputs;
+  batch->n_outputs = instance->n_outputs;
+  batch->counters = tally->counters;
+  batch->blamed = -1;
   error->message[0] = '\0';
   double start = bl_now();
-  bl_status status = call_module(lane, step, error);
+  bl_status status = call_module(lane, instance, kind, error);
   tally->seconds += bl_now() - start;
   if (status == BL_OK) {
-    if (step->kind == BL_STEP_RESUME || !instance->type->resume)
-      bl_batch_drop_scratch(&lane->batch);
+    if (kind != BL_STEP_RUN || !instance->type->resume) bl_batch_drop_scratch(batch);
     return BL_OK;
   }
   if (!error->message[0]) bl_error_set(error, "it failed, and gave no reason");
@@ -117,7 +163,7 @@ static bl_status take_step(bl_lane *lane, const bl_step *step, bl_error *error) 
   case BL_STEP_WAIT:
     lane->waiting = !lane->waiting;
     return lane->waiting ? bl_batch_mark(batch, error) : bl_batch_await(batch, error);
-  default: return run_module(lane, step, error);
+  default: return run_module(lane, step->instance, step->kind, error);
   }
 }
 
@@ -132,14 +178,14 @@ static const char *culprit(const bl_lane *lane) {
   return step->instance ? step->instance->name : "the job";
 }
 
-static void add_context(const bl_lane *lane, bl_error *error) {
+static void add_context(const bl_lane *lane, const char *module, bl_error *error) {
   const bl_batch *batch = &lane->batch;
   int64_t first = lane->place.event;
   if (batch->blamed >= 0 || batch->n_events == 1) {
-    bl_error_prefix(error, "%s: event %" PRId64 " of %s", culprit(lane),
+    bl_error_prefix(error, "%s: event %" PRId64 " of %s", module,
                     first + (batch->blamed > 0 ? batch->blamed : 0), lane->place.input->path);
   } else {
-    bl_error_prefix(error, "%s: events %" PRId64 " to %" PRId64 " of %s", culprit(lane), first,
+    bl_error_prefix(error, "%s: events %" PRId64 " to %" PRId64 " of %s", module, first,
                     first + batch->n_events - 1, lane->place.input->path);
   }
 }
@@ -148,11 +194,22 @@ bl_status bl_lane_advance(bl_lane *lane, bl_error *error) {
   for (; lane->step < lane->plan->n_steps; lane->step++) {
     bl_status status = take_step(lane, &lane->plan->steps[lane->step], error);
     if (status != BL_OK) {
-      add_context(lane, error);
+      add_context(lane, culprit(lane), error);
       lane->waiting = false;
       return status;
     }
     if (lane->waiting) break;
+  }
+  return BL_OK;
+}
+
+bl_status bl_lane_collect(bl_lane *lane, bl_error *error) {
+  for (size_t i = 0; i < lane->plan->n_collectors; i++) {
+    const bl_instance *instance = lane->plan->collectors[i];
+    bl_status status = run_module(lane, instance, BL_STEP_COLLECT, error);
+    if (status == BL_OK) continue;
+    add_context(lane, instance->name, error);
+    return status;
   }
   return BL_OK;
 }

@@ -8,7 +8,7 @@
 #include "plan/plan.h"
 
 typedef struct bl_tally {
-  int64_t counters[BL_COUNTER_COUNT];
+  int64_t *counters;
   int64_t callbacks;
   double seconds;
 } bl_tally;
@@ -30,6 +30,12 @@ BL_MUST_USE bl_status bl_lane_release(bl_lane *lane, bl_error *error);
 /* Takes the batch through the plan's steps, to the end or until it sets `waiting`. Called again
  * then, it first sleeps until the device is done. */
 BL_MUST_USE bl_status bl_lane_advance(bl_lane *lane, bl_error *error);
+/* Gives a batch that is through to the modules that collect. */
+BL_MUST_USE bl_status bl_lane_collect(bl_lane *lane, bl_error *error);
+
+/* One for each instance, zeroed. */
+bl_tally *bl_tallies_new(const bl_plan *plan);
+void bl_tallies_add(const bl_plan *plan, bl_tally *sums, const bl_tally *parts);
 
 static inline double bl_now(void) {
   struct timespec now;

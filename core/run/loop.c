@@ -105,7 +105,9 @@ static bool try_resume(loop *l) {
   return true;
 }
 
-static bl_status write_batch(loop *l, bl_batch *batch, bl_error *error) {
+static bl_status write_batch(loop *l, bl_lane *lane, bl_error *error) {
+  bl_batch *batch = &lane->batch;
+  BL_TRY(bl_lane_collect(lane, error));
   for (size_t i = 0; i < l->plan->n_sinks; i++) {
     BL_TRY(bl_sink_write(&l->plan->sinks[i], batch, error));
   }
@@ -122,6 +124,7 @@ static bl_status write_batch(loop *l, bl_batch *batch, bl_error *error) {
 }
 
 static bl_status finish_sinks(loop *l, bl_error *error) {
+  BL_TRY(bl_plan_finish(l->plan, error));
   for (size_t i = 0; i < l->plan->n_sinks; i++) BL_TRY(bl_sink_finish(&l->plan->sinks[i], error));
   return BL_OK;
 }
@@ -135,7 +138,7 @@ static bool try_write(loop *l) {
     bl_error error;
     l->writing = true;
     unlock(l);
-    bl_status status = last ? finish_sinks(l, &error) : write_batch(l, &s->lane.batch, &error);
+    bl_status status = last ? finish_sinks(l, &error) : write_batch(l, &s->lane, &error);
     lock(l);
     l->writing = false;
     note(l, l->n_written, status, &error);
@@ -186,12 +189,6 @@ static bl_status start(loop *l, const char *provenance, bl_error *error) {
   return BL_OK;
 }
 
-static void add_tally(bl_tally *sum, const bl_tally *part) {
-  for (int i = 0; i < BL_COUNTER_COUNT; i++) sum->counters[i] += part->counters[i];
-  sum->callbacks += part->callbacks;
-  sum->seconds += part->seconds;
-}
-
 bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options, const char *provenance,
                       const atomic_bool *stop, bl_totals *totals, bl_error *error) {
   loop l = {
@@ -201,13 +198,10 @@ bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options, const char *
   l.status = start(&l, provenance, error);
   l.start = l.last_progress = bl_now();
   if (l.status == BL_OK) run_threads(&l);
-  *totals = (bl_totals){l.events_read, l.n_read, bl_now() - l.start,
-                        BL_NEW(plan->arena, bl_tally, plan->n_instances)};
+  *totals = (bl_totals){l.events_read, l.n_read, bl_now() - l.start, bl_tallies_new(plan)};
   for (slot *s = l.slots; s < l.slots + l.n_slots; s++) {
     bl_error later;
-    for (size_t i = 0; i < plan->n_instances; i++) {
-      add_tally(&totals->modules[i], &s->lane.tallies[i]);
-    }
+    bl_tallies_add(plan, totals->modules, s->lane.tallies);
     note(&l, INT64_MAX, bl_lane_release(&s->lane, &later), &later);
   }
   /* They refer to the workers. */

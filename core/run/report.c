@@ -20,8 +20,14 @@ static json_t *describe_module(const bl_plan *plan, const bl_instance *instance)
   return module;
 }
 
-static void add_tally(json_t *module, const bl_tally *tally, bool is_model) {
+static void add_tally(json_t *module, const bl_instance *instance, const bl_tally *tally) {
   const int64_t *counters = tally->counters;
+  bool is_model = json_object_get(module, "engine");
+  for (size_t i = 0; i < instance->n_counters; i++) {
+    if (!instance->counters[i]) continue;
+    json_object_set_new(module, instance->counters[i],
+                        json_integer(counters[BL_FIRST_OWN_COUNTER + i]));
+  }
   json_object_update_new(
       module, json_pack("{sf sI sI sI}", "seconds", tally->seconds, "calls",
                         (json_int_t)(is_model ? counters[BL_CALLS] : tally->callbacks),
@@ -34,13 +40,13 @@ static json_t *describe(const bl_plan *plan, const bl_totals *totals) {
   json_t *skipped = json_array();
   for (size_t i = 0; i < plan->n_instances; i++) {
     const bl_instance *instance = plan->instances[i];
-    if (instance->owner != instance) continue;
+    if (!instance->listed) continue;
     if (!instance->needed) {
       json_array_append_new(skipped, json_string(instance->name));
       continue;
     }
     json_t *module = describe_module(plan, instance);
-    if (totals) add_tally(module, &totals->modules[i], json_object_get(module, "engine"));
+    if (totals) add_tally(module, instance, &totals->modules[i]);
     json_object_set_new(modules, instance->name, module);
   }
   return json_pack("{si ss so so}", "format_version", FORMAT_VERSION, "beamlet_version",
@@ -74,6 +80,24 @@ static json_int_t peak_memory(void) {
   return kib * 1024;
 }
 
+static json_t *cut_flow(const bl_plan *plan, const bl_totals *totals) {
+  json_t *flow = json_array();
+  for (size_t i = 0; i < plan->n_cuts; i++) {
+    const bl_cut *cut = plan->cuts[i];
+    const int64_t *counters = totals->modules[cut->instance->owner->index].counters;
+    if (!cut->instance->needed) continue;
+    json_array_append_new(
+        flow,
+        json_pack(
+            "{ss ss ss ss sI sI sI}", "name", cut->instance->name, "kind", cut->kind, "condition",
+            cut->condition, "of",
+            cut->collection == BL_EVENTS ? "events" : plan->schema.collections[cut->collection],
+            "seen", (json_int_t)counters[cut->seen], "passed", (json_int_t)counters[cut->passed],
+            "missing", (json_int_t)counters[cut->missing]));
+  }
+  return flow;
+}
+
 json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds) {
   json_t *sinks = json_object();
   for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
@@ -82,6 +106,7 @@ json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds) 
                                   (json_int_t)sink->n_events));
   }
   json_t *report = describe(plan, totals);
+  json_object_set_new(report, "cutflow", cut_flow(plan, totals));
   json_object_update_new(
       report,
       json_pack("{so sI si sI si sf sf sf sI}", "sinks", sinks, "events_read",

@@ -1,4 +1,6 @@
 /* The closing summary: the report, for people. */
+#include <string.h>
+
 #include "run/report.h"
 
 static double number(const json_t *object, const char *key) {
@@ -8,6 +10,40 @@ static double number(const json_t *object, const char *key) {
 static const char *text(const json_t *object, const char *key) {
   const char *value = json_string_value(json_object_get(object, key));
   return value ? value : "-";
+}
+
+/* A module's own are the whole numbers that not every module has. */
+static void print_counters(const char *name, json_t *module, FILE *out) {
+  static const char *const COMMON[] = {"device", "calls", "input_bytes_copied",
+                                       "nonfinite_outputs"};
+  const char *key = NULL;
+  json_t *value = NULL;
+  bool any = false;
+  json_object_foreach(module, key, value) {
+    bool own = json_is_integer(value);
+    for (size_t i = 0; i < BL_COUNT(COMMON); i++) own &= strcmp(key, COMMON[i]) != 0;
+    if (!own) continue;
+    if (!any) fprintf(out, "  %s:", name);
+    fprintf(out, "%s %s %.0f", any ? "," : "", key, json_number_value(value));
+    any = true;
+  }
+  if (any) fputc('\n', out);
+}
+
+static void print_cut_flow(const json_t *flow, FILE *out) {
+  json_t *cut = NULL;
+  size_t i = 0;
+  json_array_foreach(flow, i, cut) {
+    if (i == 0) {
+      fprintf(out, "  %-16s %-12s %12s %12s %7s %10s  %s\n", "cut", "of", "seen", "passed", "",
+              "missing", "condition");
+    }
+    double seen = number(cut, "seen");
+    fprintf(out, "  %-16s %-12s %12.0f %12.0f %6.1f%% %10.0f  %s\n", text(cut, "name"),
+            text(cut, "of"), seen, number(cut, "passed"),
+            seen > 0 ? 100 * number(cut, "passed") / seen : 0, number(cut, "missing"),
+            text(cut, "condition"));
+  }
 }
 
 static void print_modules(const json_t *report, FILE *out) {
@@ -29,6 +65,9 @@ static void print_modules(const json_t *report, FILE *out) {
       fprintf(out, "  %s gave %.0f values that are NaN or infinite\n", name,
               number(module, "nonfinite_outputs"));
     }
+    print_counters(name, module, out);
+    if (json_object_get(module, "summary"))
+      fprintf(out, "  %s: %s\n", name, text(module, "summary"));
     if (json_object_get(module, "why_cpu")) {
       fprintf(out, "  %s ran on the CPU: %s\n", name, text(module, "why_cpu"));
     }
@@ -48,6 +87,7 @@ void bl_print_summary(const json_t *report, FILE *out) {
           number(report, "total_seconds"));
   fprintf(out, "peak memory %.0f MiB\n", number(report, "peak_memory_bytes") / (1 << 20));
   print_modules(report, out);
+  print_cut_flow(json_object_get(report, "cutflow"), out);
   json_object_foreach(json_object_get(report, "sinks"), name, sink) {
     fprintf(out, "  %s wrote %.0f events to %s\n", name, number(sink, "events_written"),
             text(sink, "file"));

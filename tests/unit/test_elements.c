@@ -1,4 +1,5 @@
-/* The CPU's conversions and integers, and the element functions that a GPU's kernels are made of. */
+/* The CPU's conversions and integers, and the element functions that a GPU's kernels are made of.
+ */
 #include <math.h>
 #include <stdlib.h>
 
@@ -100,7 +101,8 @@ static void run_unsigned(bl_arena *arena, const char *op, bl_tensor y, uint64_t 
   bl_program *program = NULL;
   bl_error error;
   assert_int_equal(
-      bl_program_new(&(bl_program_spec){.graph = &graph, .device = &device}, &program, &error), BL_OK);
+      bl_program_new(&(bl_program_spec){.graph = &graph, .device = &device}, &program, &error),
+      BL_OK);
   assert_int_equal(bl_program_load(program, NULL, NULL, &error), BL_OK);
   bl_runner *runner = bl_runner_new(program);
   assert_int_equal(bl_runner_run(runner, &call, &error), BL_OK);
@@ -118,7 +120,7 @@ static void uint64_is_unsigned(void **state) {
       a[i] = 0x9e3779b97f4a7c15 * (uint64_t)i >> draw(2) * draw(64);
       b[i] = n ? NUMBERS[n] : (i % 9 ? ~a[i] >> draw(2) * draw(64) : a[i]) | 1;
     }
-#define CHECK(op, y, dtype, expected)                                           \
+#define CHECK(op, y, dtype, expected)                                        \
   run_unsigned(*state, op, (bl_tensor){y, dtype, 1, {N}, {1}}, a, b, n > 0); \
   for (int i = 0; i < N; i++) assert_true((y)[i] == (expected))
     CHECK("remainder", whole, BL_U64, a[i] % b[i]);
@@ -135,7 +137,7 @@ static void uint64_is_unsigned(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {ARENA_TEST(uint64_is_unsigned),
-ARENA_TEST(any_layout_and_dtype_converts),
+                                     ARENA_TEST(any_layout_and_dtype_converts),
                                      cmocka_unit_test(rounding_is_to_nearest_even),
                                      cmocka_unit_test(nonfinite_values_are_counted)};
   return cmocka_run_group_tests(tests, NULL, NULL);

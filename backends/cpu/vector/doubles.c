@@ -7,7 +7,8 @@
 typedef double vd __attribute__((vector_size(4 * LANES), aligned(8), may_alias));
 typedef int64_t vl __attribute__((vector_size(4 * LANES)));
 
-#define EACH_DOUBLE(i) for (int i = 0; (i) < DOUBLES; (i)++) /* NOLINT(bugprone-macro-parentheses) */
+#define EACH_DOUBLE(i) \
+  for (int i = 0; (i) < DOUBLES; (i)++) /* NOLINT(bugprone-macro-parentheses) */
 
 BL_INLINE vd all(double value) {
   return value - (vd){0};

@@ -24,18 +24,18 @@
 
 #ifdef BL_EMULATE
 /* Calls a function of 16 bytes on each part of a and b, which the arguments name as `x` and `y`. */
-#define IN_PARTS(type, a, b, call)                                \
-  __extension__({                                                 \
-    union {                                                       \
-      __typeof__(a) whole;                                        \
-      type __attribute__((vector_size(16))) parts[LANES / 4];     \
-    } left = {a}, right = {b};                                    \
-    for (int part = 0; part < LANES / 4; part++) {                \
-      __auto_type x = left.parts[part];                           \
-      __attribute__((unused)) __auto_type y = right.parts[part];  \
-      left.parts[part] = call;                                    \
-    }                                                             \
-    left.whole;                                                   \
+#define IN_PARTS(type, a, b, call)                               \
+  __extension__({                                                \
+    union {                                                      \
+      __typeof__(a) whole;                                       \
+      type __attribute__((vector_size(16))) parts[LANES / 4];    \
+    } left = {a}, right = {b};                                   \
+    for (int part = 0; part < LANES / 4; part++) {               \
+      __auto_type x = left.parts[part];                          \
+      __attribute__((unused)) __auto_type y = right.parts[part]; \
+      left.parts[part] = call;                                   \
+    }                                                            \
+    left.whole;                                                  \
   })
 #define FLOATS1(name, error, a) IN_PARTS(float, a, a, SLEEF_FLOATS(name, error)(x))
 #define FLOATS2(name, error, a, b) IN_PARTS(float, a, b, SLEEF_FLOATS(name, error)(x, y))

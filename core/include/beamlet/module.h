@@ -39,12 +39,21 @@ typedef struct bl_module {
   /* Optional. `state` starts zeroed, and is released even if it was never used. */
   void (*state_release)(const void *self, void *state);
 
-  /* One of these two. `event` runs on the host. On a device, `batch` only enqueues its work. */
+  /* At most one of these two. `event` runs on the host. On a device, `batch` only enqueues its
+   * work. They see only the events that pass the earlier filters and the module's `when`, and never
+   * a batch with none. */
   bl_status (*event)(const void *self, void *state, const bl_event *event, bl_error *error);
   bl_status (*batch)(const void *self, void *state, bl_batch *batch, bl_error *error);
   /* Optional second phase, which runs when what `batch` enqueued is done. Meanwhile the thread
    * serves other batches. */
   bl_status (*resume)(const void *self, void *state, bl_batch *batch, bl_error *error);
+
+  /* Optional. Gets the batches on the host, one at a time and in input order, after all modules. It
+   * may change members of `self` that the other callbacks leave alone, so what it adds up is the
+   * same at any thread count. */
+  bl_status (*collect)(void *self, bl_batch *batch, bl_error *error);
+  /* Optional. Runs after the last batch. It may write the module's files and add notes. */
+  bl_status (*finish)(void *self, bl_setup *setup, bl_error *error);
 } bl_module;
 
 /* ---- One event ---- */
@@ -78,16 +87,21 @@ BL_API BL_MUST_USE bl_status bl_batch_to_host(bl_batch *batch, const bl_tensor *
 /* Gives scratch on the module's device with a copy of some host memory, which is read at once. */
 BL_API BL_MUST_USE bl_status bl_batch_to_device(bl_batch *batch, const void *host, size_t bytes,
                                                 void **data, bl_error *error);
+/* A module that makes a collection calls this once a batch, before it touches that collection's
+ * columns. `column` is any of them, and `offsets`, which are copied, are as bl_batch_offsets. */
+BL_API BL_MUST_USE bl_status bl_batch_set_rows(bl_batch *batch, bl_column column,
+                                               const int64_t *offsets, bl_error *error);
 /* Says which event of the batch a failure is about, so that the message names it and its file. */
 BL_API void bl_batch_blame(bl_batch *batch, int64_t event);
 
 /* What the report shows for each module, summed over the job. */
-typedef enum bl_counter {
+typedef int bl_counter;
+enum {
   BL_CALLS, /* for a module with an "engine" note; for any other, its callbacks are counted */
   BL_INPUT_BYTES_COPIED,
   BL_NONFINITE_OUTPUTS,
-  BL_COUNTER_COUNT
-} bl_counter;
+  BL_FIRST_OWN_COUNTER
+};
 
 BL_API void bl_batch_count(bl_batch *batch, bl_counter counter, int64_t amount);
 
@@ -119,6 +133,10 @@ BL_API BL_MUST_USE bl_status bl_setup_input(bl_setup *setup, const char *name, b
 /* Declares a new column, of the events or of a collection that exists. */
 BL_API BL_MUST_USE bl_status bl_setup_output(bl_setup *setup, const char *name, const bl_type *type,
                                              bool nullable, bl_column *column, bl_error *error);
+/* Declares a new collection, whose columns bl_setup_output can then declare. */
+BL_API BL_MUST_USE bl_status bl_setup_collection(bl_setup *setup, const char *name,
+                                                 bl_error *error);
+BL_API bool bl_setup_has_collection(const bl_setup *setup, const char *name);
 BL_API bl_column_info bl_setup_column(const bl_setup *setup, bl_column column);
 /* Asks for columns of one collection and type to lie at equal distances in this order, so that
  * they form one tensor. Wishes for inputs go first. The array must outlive the set-up. */
@@ -144,9 +162,12 @@ BL_API BL_MUST_USE bl_status bl_setup_folder(bl_setup *setup, const char **path,
  * goes into the outputs' provenance. */
 BL_API BL_MUST_USE bl_status bl_setup_file(bl_setup *setup, const char *path, const char **sha256,
                                            bl_error *error);
-/* Adds a line about the module to the plan, the report and the provenance. */
+/* Adds a line about the module to the plan, the report and the provenance. The closing summary
+ * shows the one whose key is "summary". */
 BL_API void bl_setup_note(bl_setup *setup, const char *key, const char *format, ...)
     BL_PRINTF(3, 4);
+/* Adds a count of the module's own to the report and the summary. */
+BL_API bl_counter bl_setup_counter(bl_setup *setup, const char *name);
 /* Gives the object that the job's modules share under `key`. If `*object` is NULL, the caller
  * makes it and stores it there; the job frees it with `release` after all modules are gone. */
 BL_API void **bl_setup_shared(bl_setup *setup, const char *key, void (*release)(void *object));

@@ -22,6 +22,8 @@ BL_API const bl_node *bl_node_get(const bl_node *map, const char *key);
 
 /* Reads a whole number as people type it: 100000, 100_000 or 1e5. */
 BL_API bool bl_parse_int(const char *text, int64_t *value);
+/* Likewise any number, or YAML's .inf and .nan. */
+BL_API bool bl_parse_float(const char *text, double *value);
 
 /* A column of the job, as a module refers to it. */
 typedef int bl_column;
@@ -35,7 +37,10 @@ typedef enum bl_param_kind {
   BL_PARAM_CHOICE,   /* int: the place in `choices` */
   BL_PARAM_NODE,     /* const bl_node *: any YAML, for the module to read */
   BL_PARAM_INPUT,    /* bl_column: numbers that the module reads, converted to `dtype` */
-  BL_PARAM_OUTPUT    /* bl_column: numbers of `dtype` that the module writes */
+  BL_PARAM_OUTPUT,   /* bl_column: numbers of `dtype` that the module writes */
+  /* const char *: where the module is to write a file in `finish`. The file gets the name that the
+   * user gave once the whole job has succeeded. */
+  BL_PARAM_NEW_FILE
 } bl_param_kind;
 
 /* An array of these ends with {0}. */

@@ -45,7 +45,7 @@ typedef struct bl_program bl_program;
 typedef struct bl_program_spec {
   const bl_graph *graph; /* outlives the program */
   const bl_device *device;
-  bl_registry *registry; /* or NULL, for Beamlet's own kernels alone */
+  bl_registry *registry;    /* or NULL, for Beamlet's own kernels alone */
   const char *last_handler; /* the one that is asked after Beamlet's own kernels, and only then */
   bool bfloat16;            /* products with weights may be rounded so, where that is faster */
 } bl_program_spec;

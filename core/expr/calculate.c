@@ -1,0 +1,137 @@
+/* The part that runs formulas, as one program of the graph runtime. */
+#include <string.h>
+
+#include "beamlet/runtime.h"
+#include "expr/formula.h"
+#include "modules/rows.h"
+
+typedef struct calculation {
+  bl_target *targets;
+  size_t n_targets;
+  size_t n_formulas;
+  bl_lowered lowered;
+  bl_program *program;
+} calculation;
+
+static bl_tensor view(const calculation *c, void *data, const bl_type *type, int64_t rows) {
+  int64_t width = (int64_t)(bl_type_size(type) / bl_dtype_size(type->dtype));
+  return (bl_tensor){data, type->dtype, c->lowered.rank, {rows, width}, {width, 1}};
+}
+
+static bl_tensor view_input(const calculation *c, bl_batch *batch, const bl_formula *leaf,
+                            int64_t rows) {
+  static uint8_t present = 1;
+  if (leaf && leaf->kind == BL_FORMULA_COLUMN) {
+    return view(c, BL_VALUES(char, batch, leaf->column), &leaf->type, rows);
+  }
+  uint8_t *valid = leaf ? bl_batch_valid(batch, leaf->column) : NULL;
+  bl_tensor flags = view(c, valid ? valid : &present, &(bl_type){.dtype = BL_BOOL}, rows);
+  flags.strides[0] = valid != NULL;
+  return flags;
+}
+
+static bl_status inherit_missing(bl_batch *batch, const bl_target *target, int64_t rows,
+                                 bl_error *error) {
+  for (size_t i = 0; i < target->n_follows; i++) {
+    const uint8_t *restrict theirs = bl_batch_valid(batch, target->follows[i]);
+    if (!theirs) continue;
+    if (!batch->valid[target->column]) BL_TRY(bl_batch_start_valid(batch, target->column, error));
+    uint8_t *restrict own = batch->valid[target->column];
+    for (int64_t row = 0; row < rows; row++) own[row] &= theirs[row];
+  }
+  bl_batch_trim_valid(batch, target->column);
+  return BL_OK;
+}
+
+static bl_status run(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  const calculation *c = self;
+  const bl_graph *graph = &c->lowered.graph;
+  bl_runner **runner = state;
+  int64_t rows = bl_batch_rows(batch, c->targets[0].column);
+  bl_tensor *tensors = NULL;
+  if (rows == 0) return BL_OK;
+  if (!*runner) *runner = bl_runner_new(c->program);
+  BL_TRY(BL_SCRATCH(batch, tensors, graph->n_inputs + graph->n_outputs, error));
+  bl_tensor *next = tensors;
+  for (size_t i = 0; i < graph->n_inputs; i++)
+    *next++ = view_input(c, batch, c->lowered.leaves[i], rows);
+  for (const bl_target *t = c->targets; t < c->targets + c->n_targets; t++) {
+    *next++ = view(c, BL_VALUES(char, batch, t->column), &t->value->type, rows);
+    if (!t->has_flags) continue;
+    BL_TRY(bl_batch_add_valid(batch, t->column, error));
+    *next++ = view(c, batch->valid[t->column], &(bl_type){.dtype = BL_BOOL}, rows);
+  }
+  BL_TRY(bl_runner_run(
+      *runner, &(bl_program_call){tensors, &rows, .outputs = tensors + graph->n_inputs}, error));
+  for (size_t i = 0; i < c->n_targets; i++)
+    BL_TRY(inherit_missing(batch, &c->targets[i], rows, error));
+  return BL_OK;
+}
+
+/* Again in `prepare`, since a later input file may have made a column nullable. */
+static void lower(calculation *c, bl_schema *schema) {
+  for (size_t i = 0; i < c->n_targets; i++)
+    c->targets[i].follows = NULL, c->targets[i].n_follows = 0;
+  bl_lower_formulas(schema, c->n_formulas, c->targets, c->n_targets, &c->lowered);
+  for (const bl_target *t = c->targets; t < c->targets + c->n_targets; t++) {
+    schema->columns[t->column].nullable = t->has_flags || t->n_follows > 0;
+  }
+}
+
+static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
+  calculation *c = self;
+  lower(c, &setup->plan->schema);
+  bl_program_spec spec = {.graph = &c->lowered.graph, .device = bl_setup_device(setup)};
+  BL_TRY(bl_program_new(&spec, &c->program, error));
+  const bl_program_info *info = bl_program_describe(c->program);
+  if (info->batching != BL_ROWWISE) {
+    return BL_FAIL(error, BL_ERR_MODULE, "the expression cannot be calculated row by row");
+  }
+  return bl_program_load(c->program, NULL, NULL, error);
+}
+
+static void release(void *self) {
+  bl_program_free(((calculation *)self)->program);
+}
+
+static void release_runner(const void *self, void *state) {
+  (void)self;
+  bl_runner_free(*(bl_runner **)state);
+}
+
+static const bl_module CALCULATE = {.name = "calculate",
+                                    .size = sizeof(calculation),
+                                    .state_size = sizeof(bl_runner *),
+                                    .prepare = prepare,
+                                    .release = release,
+                                    .state_release = release_runner,
+                                    .batch = run};
+
+static void use_leaves(bl_setup *part, const bl_formula *formula, bool *seen) {
+  if (!formula || seen[formula->id]) return;
+  seen[formula->id] = true;
+  if (formula->type.rank > 0) ((calculation *)part->instance->self)->lowered.rank = 2;
+  if (formula->kind == BL_FORMULA_COLUMN || formula->kind == BL_FORMULA_PRESENT) {
+    bl_setup_use(part, formula->column);
+  }
+  for (size_t i = 0; i < BL_COUNT(formula->operands); i++)
+    use_leaves(part, formula->operands[i], seen);
+}
+
+void bl_add_calculation(bl_setup *setup, const bl_formulas *table, int collection,
+                        const bl_target *targets, const char *const *names, size_t n,
+                        bl_column *columns) {
+  bl_setup part = bl_part_new(setup, &CALCULATE);
+  calculation *c = part.instance->self;
+  bool *seen = BL_NEW(table->arena, bool, table->count);
+  *c = (calculation){BL_NEW(table->arena, bl_target, n), n, table->count, .lowered.rank = 1};
+  for (size_t i = 0; i < n; i++) {
+    c->targets[i] = targets[i];
+    use_leaves(&part, targets[i].value, seen);
+    use_leaves(&part, targets[i].valid, seen);
+    columns[i] = c->targets[i].column =
+        bl_setup_make(&part, names[i], collection, &targets[i].value->type);
+  }
+  lower(c, &setup->plan->schema);
+  bl_part_add(&part);
+}

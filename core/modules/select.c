@@ -1,0 +1,212 @@
+/* `select` makes only a map. Each column is a part of its own, which runs only
+ * if something needs it. */
+#include <string.h>
+
+#include "config/node.h"
+#include "expr/columns.h"
+#include "modules/builtin.h"
+#include "modules/cut.h"
+#include "modules/reduce.h"
+#include "modules/rows.h"
+#include "modules/sort.h"
+
+typedef struct selection {
+  const char *from, *to;
+  const bl_node *where, *sort, *per;
+  int64_t limit;
+
+  const bl_cut *line;
+  bl_column rows;      /* any column of `from` */
+  bl_column condition; /* these two may be BL_NO_COLUMN */
+  bl_column parents, parent_rows;
+  bl_column *keys;
+  size_t n_keys;
+  bl_column map;
+} selection;
+
+static const bl_param PARAMS[] = {
+    BL_PARAM(selection, from, TEXT, "the collection to select from"),
+    BL_PARAM(selection, to, TEXT, "the name of the new collection"),
+    BL_PARAM(selection, where, NODE, "the condition that a row must pass", .fallback = ""),
+    BL_PARAM(selection, sort, NODE, "an expression to sort by, rising, or a list of them",
+             .fallback = ""),
+    BL_PARAM(selection, limit, INT, "the most rows to keep", .fallback = "", .least = 1),
+    BL_PARAM(selection, per, NODE, "a link, to sort and limit within each parent", .fallback = ""),
+    {0},
+};
+
+/* The rows that are left, parent by parent. */
+typedef struct groups {
+  int64_t *rows;
+  int64_t *starts; /* by parent */
+  int64_t count;
+} groups;
+
+/* Lists the rows that pass, and how many do so before each row. */
+static int64_t apply_cut(const selection *s, bl_batch *batch, int64_t *rows, int64_t *before) {
+  int64_t n = bl_batch_rows(batch, s->rows);
+  bool cuts = s->condition != BL_NO_COLUMN;
+  const uint8_t *passes = cuts ? BL_VALUES(uint8_t, batch, s->condition) : NULL;
+  const uint8_t *valid = cuts ? bl_batch_valid(batch, s->condition) : NULL;
+  int64_t kept = 0;
+  int64_t missing = 0;
+  for (int64_t i = 0; i < n; i++) {
+    before[i] = kept;
+    rows[kept] = i;
+    kept += (passes ? passes[i] : 1) & (valid ? valid[i] : 1);
+  }
+  before[n] = kept;
+  for (int64_t i = 0; valid && i < n; i++) missing += !valid[i];
+  bl_batch_count(batch, s->line->seen, n);
+  bl_batch_count(batch, s->line->missing, missing);
+  return kept;
+}
+
+/* A counting sort, which is stable. A row without a parent is dropped, and counts as missing. */
+static void group_by_parent(const selection *s, bl_batch *batch, const int64_t *rows, int64_t n,
+                            groups *g) {
+  const int64_t *parents = BL_VALUES(int64_t, batch, s->parents);
+  int64_t *next = g->starts + 1;
+  memset(g->starts, 0, (size_t)(g->count + 2) * sizeof *g->starts);
+  for (int64_t i = 0; i < n; i++) next[parents[rows[i]] + 1]++;
+  int64_t orphans = next[0];
+  next[0] = 0;
+  for (int64_t p = 0; p < g->count; p++) next[p + 1] += next[p];
+  for (int64_t i = 0; i < n; i++) {
+    if (parents[rows[i]] >= 0) g->rows[next[parents[rows[i]]]++] = rows[i];
+  }
+  bl_batch_count(batch, s->line->missing, orphans);
+}
+
+static bl_status find_groups(const selection *s, bl_batch *batch, groups *g, bl_error *error) {
+  int64_t n = bl_batch_rows(batch, s->rows);
+  int64_t *before = NULL;
+  g->count =
+      s->parents == BL_NO_COLUMN ? bl_batch_events(batch) : bl_batch_rows(batch, s->parent_rows);
+  BL_TRY(BL_SCRATCH(batch, g->rows, n + 1, error));
+  BL_TRY(BL_SCRATCH(batch, g->starts, g->count + 2, error));
+  BL_TRY(BL_SCRATCH(batch, before, n + 1, error));
+  int64_t kept = apply_cut(s, batch, g->rows, before);
+  if (s->parents != BL_NO_COLUMN) {
+    const int64_t *passing = g->rows;
+    g->rows = before;
+    group_by_parent(s, batch, passing, kept, g);
+    return BL_OK;
+  }
+  const int64_t *offsets = bl_batch_offsets(batch, s->rows);
+  for (int64_t e = 0; e <= g->count; e++) g->starts[e] = before[offsets[e]];
+  return BL_OK;
+}
+
+static void apply_limit(groups *g, int64_t limit) {
+  int64_t kept = 0;
+  for (int64_t p = 0; p < g->count; p++) {
+    int64_t first = g->starts[p];
+    int64_t n = g->starts[p + 1] - first < limit ? g->starts[p + 1] - first : limit;
+    g->starts[p] = kept;
+    if (kept != first) memmove(g->rows + kept, g->rows + first, (size_t)n * sizeof *g->rows);
+    kept += n;
+  }
+  g->starts[g->count] = kept;
+}
+
+static bl_status run(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const selection *s = self;
+  int64_t n_events = bl_batch_events(batch);
+  groups g;
+  bl_keyed *room = NULL;
+  BL_TRY(find_groups(s, batch, &g, error));
+  if (s->n_keys) BL_TRY(BL_SCRATCH(batch, room, 2 * g.starts[g.count] + 1, error));
+  for (size_t k = s->n_keys; k-- > 0;) {
+    bl_tensor key = bl_batch_tensor(batch, s->keys[k]);
+    bl_sort_groups(&key, bl_batch_valid(batch, s->keys[k]), g.starts, g.count, g.rows, room);
+  }
+  if (s->limit) apply_limit(&g, s->limit);
+  int64_t kept = g.starts[g.count];
+  int64_t *offsets = g.starts;
+  if (s->parents != BL_NO_COLUMN) {
+    const int64_t *parents = bl_batch_offsets(batch, s->parent_rows);
+    BL_TRY(BL_SCRATCH(batch, offsets, n_events + 1, error));
+    for (int64_t e = 0; e <= n_events; e++) offsets[e] = g.starts[parents[e]];
+  }
+  BL_TRY(bl_batch_set_rows(batch, s->map, offsets, error));
+  memcpy(BL_VALUES(int64_t, batch, s->map), g.rows, (size_t)kept * sizeof *g.rows);
+  bl_batch_count(batch, s->line->passed, kept);
+  return BL_OK;
+}
+
+static bl_status read_order(selection *s, bl_setup *setup, int from, bl_error *error) {
+  const bl_node *const *keys = NULL;
+  BL_TRY(bl_node_texts(&s->sort, &keys, &s->n_keys, error));
+  s->keys = BL_NEW(setup->plan->arena, bl_column, s->n_keys);
+  for (size_t k = 0; k < s->n_keys; k++) {
+    BL_TRY(bl_number_column(setup, keys[k], from, &s->keys[k], error));
+    s->keys[k] = bl_setup_use(setup, s->keys[k]);
+  }
+  return BL_OK;
+}
+
+static bl_status read_parents(selection *s, bl_setup *setup, int from, bl_column *link,
+                              bl_error *error) {
+  bl_grouping grouping;
+  BL_TRY(bl_number_column(setup, s->per, from, link, error));
+  BL_TRY(bl_group_by_link(setup, *link, &grouping, error));
+  s->parents = bl_setup_use(setup, grouping.map);
+  s->parent_rows = bl_use_rows(setup, grouping.parents);
+  return BL_OK;
+}
+
+/* A column of `from` that is named `index` gives way to the selection's own. */
+static void add_columns(const selection *s, bl_setup *setup, int from, int to) {
+  bl_schema *schema = &setup->plan->schema;
+  for (bl_column c = 0; c < s->map; c++) {
+    bl_column_def def = schema->columns[c];
+    if (def.collection != from || def.hidden || strcmp(def.member, "index") == 0) continue;
+    const char *name = bl_arena_printf(schema->arena, "%s.%s", s->to, def.member);
+    bl_column_def *copy =
+        bl_setup_def(setup, bl_take_rows(setup, name, bl_fetch(setup, c), s->map));
+    copy->hidden = false;
+    copy->unreadable = def.unreadable;
+  }
+  bl_column index =
+      bl_local_rows(setup, bl_arena_printf(schema->arena, "%s.index", s->to), s->map, from, s->map);
+  schema->columns[index].hidden = false;
+  schema->lineages[to].index = index;
+}
+
+static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
+  selection *s = self;
+  bl_schema *schema = &setup->plan->schema;
+  bl_column link = s->condition = s->parents = BL_NO_COLUMN;
+  int from = BL_EVENTS;
+  bl_setup_at(setup, bl_setup_param(setup, "from"));
+  BL_TRY(bl_schema_require_collection(schema, s->from, &from, error));
+  s->rows = bl_use_rows(setup, from);
+  if (s->where) {
+    BL_TRY(bl_condition_column(setup, s->where, from, &s->condition, error));
+    s->condition = bl_setup_use(setup, s->condition);
+  }
+  BL_TRY(read_order(s, setup, from, error));
+  if (s->per) BL_TRY(read_parents(s, setup, from, &link, error));
+  s->line = bl_cut_new(setup, "select", s->where ? s->where->text : "", from);
+
+  bl_setup_at(setup, bl_setup_param(setup, "to"));
+  BL_TRY(bl_setup_collection(setup, s->to, error));
+  int to = bl_schema_find_collection(schema, s->to);
+  s->map = bl_setup_make(setup, s->to, to, &(bl_type){.dtype = BL_I64});
+  schema->lineages[to].selected_from = from;
+  bl_setup_done(setup);
+  add_columns(s, setup, from, to);
+  if (s->per) schema->lineages[to].per = bl_take_rows(setup, s->per->text, link, s->map);
+  return BL_OK;
+}
+
+const bl_module bl_select_module = {
+    .name = "select",
+    .description = "Makes a new collection from the rows that pass, sorted and limited",
+    .params = PARAMS,
+    .size = sizeof(selection),
+    .setup = set_up,
+    .batch = run,
+};

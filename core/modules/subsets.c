@@ -1,0 +1,134 @@
+/* Carries collections and columns from one subset of events to another. */
+#include <string.h>
+
+#include "modules/rows.h"
+
+/* The place of an event in a subset, or -1. Events are asked for in order. */
+static int64_t find_event(const bl_subset *subset, int64_t event, int64_t *cursor) {
+  if (subset->events == subset->offsets[BL_EVENTS]) return event; /* it has them all */
+  while (*cursor < subset->n_events && subset->events[*cursor] < event) ++*cursor;
+  return *cursor < subset->n_events && subset->events[*cursor] == event ? *cursor : -1;
+}
+
+/* A map from a collection's rows in the running subset to the same rows in another. */
+typedef struct crossing {
+  int collection;
+  int from;
+  bool sets_rows;
+  bl_column map;
+} crossing;
+
+static bl_status set_rows(const crossing *c, bl_batch *batch, bl_error *error) {
+  const bl_subset *own = &batch->subsets[batch->subset];
+  const bl_subset *from = &batch->subsets[c->from];
+  const int64_t *theirs = from->offsets[c->collection];
+  int64_t *offsets = NULL;
+  BL_TRY(bl_batch_add_offsets(batch, batch->subset, c->collection, &offsets, error));
+  offsets[0] = 0;
+  for (int64_t e = 0, cursor = 0; e < own->n_events; e++) {
+    int64_t there = find_event(from, own->events[e], &cursor);
+    offsets[e + 1] = offsets[e] + (there < 0 ? 0 : theirs[there + 1] - theirs[there]);
+  }
+  return bl_batch_acquire_outputs(batch, c->collection, error);
+}
+
+static bl_status cross(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const crossing *c = self;
+  if (c->sets_rows) BL_TRY(set_rows(c, batch, error));
+  const bl_subset *own = &batch->subsets[batch->subset];
+  const bl_subset *from = &batch->subsets[c->from];
+  const int64_t *offsets = own->offsets[c->collection];
+  int64_t *map = BL_VALUES(int64_t, batch, c->map);
+  for (int64_t e = 0, cursor = 0; e < own->n_events; e++) {
+    int64_t there = find_event(from, own->events[e], &cursor);
+    int64_t first = there < 0 ? -1 : from->offsets[c->collection][there];
+    bl_count_into(map + offsets[e], offsets[e + 1] - offsets[e],
+                  offsets[own->n_events] - offsets[e], first, there >= 0);
+  }
+  return BL_OK;
+}
+
+static const bl_module CROSSING = {.name = "crossing", .size = sizeof(crossing), .batch = cross};
+
+/* Gives a column with the collection's rows in a subset, whose values do not matter. */
+static bl_column rows_in(bl_setup *setup, int collection, int subset) {
+  static const bl_module ROWS = {.name = "rows"};
+  static const bl_type NOTHING = {BL_BOOL, 1, {0}};
+  bl_setup part = bl_part_new(setup, &ROWS);
+  part.instance->subset = subset;
+  bl_column column = bl_rows_maker(&part, collection);
+  const char *key = bl_setup_key(&part, "rows", collection, 0, 0);
+  if (column != BL_NO_COLUMN || bl_setup_recall(setup, key, &column)) return column;
+  column = bl_setup_make(&part, setup->plan->schema.collections[collection], collection, &NOTHING);
+  bl_part_add(&part);
+  return bl_setup_remember(setup, key, column);
+}
+
+static bl_column map_from(bl_setup *setup, int collection, int from) {
+  const char *key = bl_setup_key(setup, "crossing", collection, from, 0);
+  bl_column map = BL_NO_COLUMN;
+  if (bl_setup_recall(setup, key, &map)) return map;
+  const bl_schema *schema = &setup->plan->schema;
+  int home = schema->lineages[collection].subset;
+  bl_setup part = bl_part_new(setup, &CROSSING);
+  bl_instance *instance = part.instance;
+  crossing *c = instance->self;
+  *c = (crossing){collection, from, .sets_rows = from == home && collection != BL_EVENTS};
+  if (c->sets_rows) *BL_PUSH(schema->arena, instance->made, instance->n_made) = collection;
+  bl_column theirs = rows_in(setup, collection, from);
+  *BL_PUSH(schema->arena, instance->inputs, instance->n_inputs) = theirs;
+  c->map = bl_setup_make(&part, schema->collections[collection], collection,
+                         &(bl_type){.dtype = BL_I64});
+  bl_setup_def(setup, c->map)->nullable =
+      !bl_schema_within(schema, instance->subset, from) && !bl_schema_within(schema, home, from);
+  bl_part_add(&part);
+  return bl_setup_remember(setup, key, c->map);
+}
+
+bl_column bl_rows_maker(bl_setup *setup, int collection) {
+  const bl_lineage *lineage = &setup->plan->schema.lineages[collection];
+  if (collection == BL_EVENTS || lineage->subset == setup->instance->subset) return lineage->rows;
+  return map_from(setup, collection, lineage->subset);
+}
+
+bl_column bl_use_rows(bl_setup *part, int collection) {
+  return bl_setup_use(part, rows_in(part, collection, part->instance->subset));
+}
+
+bl_column bl_fetch(bl_setup *setup, bl_column column) {
+  bl_column_def def = *bl_setup_def(setup, column);
+  if (def.subset == setup->instance->subset) return column;
+  bl_column copy =
+      bl_take_rows(setup, def.name, column, map_from(setup, def.collection, def.subset));
+  bl_setup_def(setup, copy)->member = def.member;
+  return copy;
+}
+
+typedef struct membership {
+  int subset;
+  bl_column flags;
+} membership;
+
+static bl_status mark_members(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state, (void)error;
+  const membership *m = self;
+  const bl_subset *own = &batch->subsets[batch->subset];
+  uint8_t *flags = BL_VALUES(uint8_t, batch, m->flags);
+  for (int64_t e = 0, cursor = 0; e < own->n_events; e++) {
+    flags[e] = find_event(&batch->subsets[m->subset], own->events[e], &cursor) >= 0;
+  }
+  return BL_OK;
+}
+
+bl_column bl_membership(bl_setup *setup, const char *name, int subset) {
+  static const bl_module MEMBERSHIP = {
+      .name = "membership", .size = sizeof(membership), .batch = mark_members};
+  bl_setup part = bl_part_new(setup, &MEMBERSHIP);
+  membership *m = part.instance->self;
+  bl_column theirs = rows_in(setup, BL_EVENTS, subset);
+  *BL_PUSH(setup->plan->arena, part.instance->inputs, part.instance->n_inputs) = theirs;
+  *m = (membership){subset, bl_setup_make(&part, name, BL_EVENTS, &(bl_type){.dtype = BL_BOOL})};
+  bl_part_add(&part);
+  return m->flags;
+}
