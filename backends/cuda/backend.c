@@ -77,6 +77,11 @@ static bl_status event_wait(const bl_device *device, void *event, bl_error *erro
   return CALL(cudaEventSynchronize, event);
 }
 
+static bl_status stream_wait(const bl_stream *stream, void *event, bl_error *error) {
+  ON(stream->device);
+  return CALL(cudaStreamWaitEvent, stream->handle, event, 0);
+}
+
 static bl_status copy(const bl_stream *stream, bl_direction direction, void *to, const void *from,
                       size_t bytes, bl_error *error) {
   ON(stream->device);
@@ -108,6 +113,7 @@ static const bl_backend CUDA = {
     .event_free = event_free,
     .event_record = event_record,
     .event_wait = event_wait,
+    .stream_wait = stream_wait,
     .copy = copy,
     .convert = convert,
     .count_nonfinite = count_nonfinite,

@@ -19,6 +19,7 @@ static const struct {
     [BL_BACKEND] = {"backend", "backend"},
     [BL_ENGINE] = {"engine", "engine"},
     [BL_HANDLER] = {"handler", "handler"},
+    [BL_SERVICE] = {"service", "service"},
 };
 
 typedef struct entry {

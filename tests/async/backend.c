@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "beamlet/element.h"
+#include "beamlet/kernel.h"
 #include "device.h"
 
 enum { N_DEVICES = 2, TAG_SHIFT = 52, RUBBISH = 0xff };
@@ -153,6 +154,34 @@ static bl_status count_nonfinite(const bl_stream *stream, const bl_tensor *value
   return BL_OK;
 }
 
+typedef struct launching {
+  void (*on_host)(int64_t n, const void *arguments);
+  int64_t n;
+  _Alignas(max_align_t) char arguments[4096]; /* as many bytes as CUDA takes */
+} launching;
+
+static bl_status run_kernel(const bl_device *device, void *arguments, bl_error *error) {
+  (void)device, (void)error;
+  const launching *l = arguments;
+  l->on_host(l->n, l->arguments);
+  return BL_OK;
+}
+
+static bl_status launch(const bl_module_kernel *kernel, const bl_stream *stream, int64_t n,
+                        const void *arguments, bl_error *error) {
+  BL_TRY(async_may_fail("launch", error));
+  launching l = {.on_host = kernel->on_host, .n = n};
+  require(kernel->size <= sizeof l.arguments, "too many bytes of arguments");
+  memcpy(l.arguments, arguments, kernel->size);
+  for (size_t i = 0; i < kernel->n_arguments; i++) {
+    if (kernel->pointers[i] < 0) continue;
+    void **pointer = (void **)(l.arguments + kernel->pointers[i]);
+    if (*pointer) *pointer = async_real(stream->device, *pointer);
+  }
+  async_enqueue(stream, run_kernel, &l, offsetof(launching, arguments) + kernel->size);
+  return BL_OK;
+}
+
 const bl_backend async_backend = {
     .name = "test",
     .open = open_device,
@@ -164,7 +193,9 @@ const bl_backend async_backend = {
     .event_free = async_event_free,
     .event_record = async_event_record,
     .event_wait = async_event_wait,
+    .stream_wait = async_stream_wait,
     .copy = copy,
     .convert = convert,
     .count_nonfinite = count_nonfinite,
+    .launch = launch,
 };

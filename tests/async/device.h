@@ -25,5 +25,6 @@ bl_status async_event_new(const bl_device *device, void **event, bl_error *error
 bl_status async_event_free(const bl_device *device, void *event, bl_error *error);
 bl_status async_event_record(const bl_stream *stream, void *event, bl_error *error);
 bl_status async_event_wait(const bl_device *device, void *event, bl_error *error);
+bl_status async_stream_wait(const bl_stream *stream, void *event, bl_error *error);
 
 #endif

@@ -140,3 +140,14 @@ bl_status async_event_wait(const bl_device *device, void *event, bl_error *error
   BL_TRY(wait_for(event, error));
   return async_may_fail("event_wait", error);
 }
+
+static bl_status run_wait(const bl_device *device, void *arguments, bl_error *error) {
+  (void)device;
+  return wait_for(arguments, error);
+}
+
+bl_status async_stream_wait(const bl_stream *stream, void *event, bl_error *error) {
+  BL_TRY(async_may_fail("stream_wait", error));
+  if (((mark *)event)->queue) async_enqueue(stream, run_wait, event, sizeof(mark));
+  return BL_OK;
+}

@@ -8,6 +8,7 @@
 #include "beamlet/primitive.h"
 
 typedef struct bl_backend bl_backend;
+typedef struct bl_module_kernel bl_module_kernel;
 
 typedef struct bl_device {
   const bl_backend *backend;
@@ -51,6 +52,8 @@ struct bl_backend {
   bl_status (*event_record)(const bl_stream *stream, void *event, bl_error *error);
   /* Sleeps until the work before the last record is done, and reports any failure of it. */
   bl_status (*event_wait)(const bl_device *device, void *event, bl_error *error);
+  /* Makes the stream's later work wait for what was before the event's latest record, if any. */
+  bl_status (*stream_wait)(const bl_stream *stream, void *event, bl_error *error);
 
   /* Enqueues a copy between pinned and device memory. */
   bl_status (*copy)(const bl_stream *stream, bl_direction direction, void *to, const void *from,
@@ -62,6 +65,10 @@ struct bl_backend {
   /* Enqueues *count += the NaNs and infinities in a matrix whose dimension 0 has no gaps. */
   bl_status (*count_nonfinite)(const bl_stream *stream, const bl_tensor *values, int64_t *count,
                                bl_error *error);
+
+  /* Optional, for a device that runs the host's code: enqueues a kernel of kernel.h. */
+  bl_status (*launch)(const bl_module_kernel *kernel, const bl_stream *stream, int64_t n,
+                      const void *arguments, bl_error *error);
 
   /* Optional: the kernels of the graph runtime. */
   bl_status (*kernels)(const bl_device *device, const bl_kernels **kernels, bl_error *error);

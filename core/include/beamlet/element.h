@@ -4,14 +4,12 @@
 
 #include <string.h>
 
+#include "beamlet/portable.h"
 #include "beamlet/tensor.h"
 
-#ifdef __CUDACC__
-#include <cuda_fp16.h>
-#define BL_INLINE static __host__ __device__ __forceinline__
+#ifdef BL_GPU_COMPILER
 typedef __half bl_half;
 #else
-#define BL_INLINE static inline __attribute__((always_inline))
 typedef _Float16 bl_half;
 #endif
 

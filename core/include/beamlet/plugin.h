@@ -1,5 +1,5 @@
-/* Plugins: shared objects that offer modules, file formats, generators, backends, engines and
- * handlers of a graph's operators. */
+/* Plugins: shared objects that offer modules, file formats, generators, backends, engines,
+ * handlers of a graph's operators, and services. */
 #ifndef BEAMLET_PLUGIN_H
 #define BEAMLET_PLUGIN_H
 
@@ -17,7 +17,8 @@ typedef enum bl_kind {
   BL_GENERATOR,
   BL_BACKEND,
   BL_ENGINE,
-  BL_HANDLER
+  BL_HANDLER,
+  BL_SERVICE /* functions for other plugins, which a header of its own declares */
 } bl_kind;
 
 /* `item` is the struct of that kind, such as a bl_module. Each begins with its name. */

@@ -69,12 +69,34 @@ static bl_status choose(bl_setup *setup, bl_engine_choice choice, bool bfloat16,
                  why_not.message);
 }
 
-bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file, bl_engine_choice choice,
-                           bool bfloat16, bl_loaded **loaded, bl_error *error) {
+static void note_engine(const bl_loaded *loaded, bl_setup *setup, bool bfloat16) {
+  const bl_program_info *info = loaded->program ? bl_program_describe(loaded->program) : NULL;
+  bl_setup_note(setup, "engine", info ? "graph" : loaded->file->script ? "torchscript" : "aot");
+  if (!info) {
+    bl_setup_note(setup, "torch", "%s", loaded->engine->version);
+    return;
+  }
+  bl_setup_note(setup, "kernels", "%s", info->instruction_set);
+  bl_setup_note(setup, "handlers", "%s", info->handlers);
+  if (bfloat16) {
+    bl_setup_note(setup, "precision",
+                  info->bfloat16 ? "bf16" : "fp32, since this processor has no bf16 products");
+  }
+}
+
+bl_status bl_loaded_choose(bl_setup *setup, const char *path, const bl_model *file,
+                           bl_engine_choice choice, bool bfloat16, bl_loaded **loaded,
+                           bl_error *error) {
   bl_arena *arena = bl_setup_arena(setup);
   bl_loaded *fresh = BL_NEW(arena, bl_loaded, 1);
-  *fresh = (bl_loaded){.file = file, .library = -1};
-  BL_TRY(choose(setup, choice, bfloat16, fresh, error));
+  for (;;) {
+    *fresh = (bl_loaded){.file = file, .library = -1};
+    bl_status status = choose(setup, choice, bfloat16, fresh, error);
+    if (status == BL_OK) break;
+    bl_error_prefix(error, "%s", path);
+    if (bl_setup_leave_device(setup, error) != BL_OK) return status;
+  }
+  note_engine(fresh, setup, bfloat16);
   const char *key =
       bl_arena_printf(arena, "model %p on %p by %s %d", (const void *)file,
                       (const void *)bl_setup_device(setup), fresh->engine->name, bfloat16);

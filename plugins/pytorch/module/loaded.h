@@ -26,9 +26,9 @@ typedef enum bl_engine_choice {
   BL_SCRIPT_ENGINE
 } bl_engine_choice;
 
-/* Picks what runs the model on the module's device, without running any of it, or says why nothing
- * can. */
-BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const bl_model *file,
+/* Picks what runs the model, without running any of it, or says why nothing can. Leaves the
+ * module's device if need be, and notes the engine. */
+BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const char *path, const bl_model *file,
                                        bl_engine_choice choice, bool bfloat16, bl_loaded **loaded,
                                        bl_error *error);
 /* Loads the code, unless that is done, and compares it with the file's references. */
@@ -47,5 +47,12 @@ const char *bl_cpu_lacks(bl_arena *arena, const bl_code *code);
 /* Gives a tensor the strides that the code expects. Where any will do, it keeps its own if
  * `keep`. False if the tensor's elements would overlap. */
 bool bl_layout_apply(const bl_layout *layout, bl_tensor *tensor, bool keep);
+/* Copies a tensor to the batch's scratch, in that layout. `to` comes with its dtype and shape. */
+BL_MUST_USE bl_status bl_layout_copy(const bl_layout *layout, bl_batch *batch,
+                                     const bl_tensor *from, bl_tensor *to, bl_error *error);
+/* Whether the code may overwrite an input. */
+bool bl_loaded_writes(const bl_loaded *loaded, size_t input);
+/* Whether the code can be given this view of an input, and needs no copy. */
+bool bl_loaded_reads(const bl_loaded *loaded, size_t input, const bl_tensor *tensor);
 
 #endif

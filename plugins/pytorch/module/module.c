@@ -1,5 +1,6 @@
 #include "module/batch.h"
 #include "module/inspect.h"
+#include "module/network.h"
 #include "module/script.h"
 
 static const char *const ENGINES[] = {"auto", "aot", "graph", "torchscript",
@@ -25,28 +26,6 @@ static const bl_param PARAMS[] = {
     {0},
 };
 
-static bl_status choose(bl_inference *m, bl_setup *setup, bl_error *error) {
-  bl_engine_choice choice = m->precision ? BL_GRAPH_ENGINE : (bl_engine_choice)m->engine;
-  BL_TRY_IN(bl_loaded_choose(setup, m->file, choice, m->precision, &m->loaded, error), error, "%s",
-            m->model);
-  return BL_OK;
-}
-
-static void note_engine(const bl_inference *m, bl_setup *setup) {
-  const bl_program_info *info = m->loaded->program ? bl_program_describe(m->loaded->program) : NULL;
-  bl_setup_note(setup, "engine", info ? "graph" : m->file->script ? "torchscript" : "aot");
-  if (!info) {
-    bl_setup_note(setup, "torch", "%s", m->loaded->engine->version);
-    return;
-  }
-  bl_setup_note(setup, "kernels", "%s", info->instruction_set);
-  bl_setup_note(setup, "handlers", "%s", info->handlers);
-  if (m->precision) {
-    bl_setup_note(setup, "precision",
-                  info->bfloat16 ? "bf16" : "fp32, since this processor has no bf16 products");
-  }
-}
-
 static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_inference *m = self;
   if (m->precision && m->engine != BL_AUTO_ENGINE && m->engine != BL_GRAPH_ENGINE) {
@@ -55,10 +34,8 @@ static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   }
   bl_setup_at(setup, bl_setup_param(setup, "model"));
   BL_TRY(bl_loaded_file(setup, m->model, m->model_name, &m->file, error));
-  for (bl_status status; (status = choose(m, setup, error)) != BL_OK;) {
-    if (bl_setup_leave_device(setup, error) != BL_OK) return status;
-  }
-  note_engine(m, setup);
+  bl_engine_choice choice = m->precision ? BL_GRAPH_ENGINE : (bl_engine_choice)m->engine;
+  BL_TRY(bl_loaded_choose(setup, m->model, m->file, choice, m->precision, &m->loaded, error));
   if (m->file->script) BL_TRY(bl_script_name_inputs(m, setup, error));
   BL_TRY(bl_bind_inputs(m, setup, error));
   if (m->file->script) BL_TRY(bl_script_name_outputs(m, setup, error));
@@ -93,4 +70,4 @@ static const bl_module PYTORCH = {
     .resume = bl_inference_resume,
 };
 
-BL_PLUGIN({BL_MODULE, &PYTORCH}, {BL_FORMAT, &bl_pt2_format});
+BL_PLUGIN({BL_MODULE, &PYTORCH}, {BL_SERVICE, &bl_pytorch_networks}, {BL_FORMAT, &bl_pt2_format});

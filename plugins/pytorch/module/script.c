@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "beamlet/element.h"
-#include "module/trial.h"
 
 /* One module's use of a file. It is the `handle` of its own `loaded`. */
 typedef struct script {
@@ -171,10 +170,9 @@ bl_dtype bl_script_dtype(const bl_inference *m, const bl_binding *binding, bl_dt
   return feature == BL_BOOL && so_far != BL_I64 ? BL_BOOL : BL_I64;
 }
 
-void bl_script_take(const bl_inference *m, const bl_binding *binding, const bl_tensor *shape) {
-  bl_model *file = &((script *)m->loaded->handle)->file;
-  bl_value *value = file->inputs[binding - m->in].value = BL_NEW(file->arena, bl_value, 1);
-  *value = (bl_value){.name = binding->port->name, .dtype = shape->dtype, .rank = shape->rank};
+static void take(bl_model *file, size_t input, const bl_tensor *shape) {
+  bl_value *value = file->inputs[input].value = BL_NEW(file->arena, bl_value, 1);
+  *value = (bl_value){.name = file->inputs[input].name, .dtype = shape->dtype, .rank = shape->rank};
   for (int d = 0; d < shape->rank; d++) {
     bool varies = shape->shape[d] < 0;
     value->shape[d] = bl_size_leaf(file->arena, varies ? BL_SIZE_SYMBOL : BL_SIZE_NUMBER,
@@ -184,39 +182,17 @@ void bl_script_take(const bl_inference *m, const bl_binding *binding, const bl_t
   }
 }
 
-/* ---- Outputs ---- */
-
-/* Finds two numbers of rows that the module takes, or one. It may need many, for its nearest
- * neighbours, or have the number that it was traced with built in. */
-static bl_status try_rows(const bl_inference *m, script *s, bl_setup *setup, bl_error *error) {
-  static const int64_t ROWS[] = {6, 11, 35, 67, 130, 1,  2,  3,   4,  5,
-                                 8, 10, 16, 20, 32,  50, 64, 100, 128};
-  size_t found = 0;
-  bl_error later;
-  for (size_t i = 0; i < BL_COUNT(ROWS) && found < 2; i++) {
-    const bl_tensor *inputs = bl_trial_inputs(m, s->file.arena, ROWS[i]);
-    bl_status status = bl_trial_shapes(&s->loaded, setup, inputs, NULL, i ? &later : error);
-    if (status == BL_ERR_DEVICE && i) *error = later;
-    if (status == BL_ERR_DEVICE) return status;
-    if (status != BL_OK) continue;
-    for (size_t t = found++; t < 2; t++) s->file.trial_rows[t] = ROWS[i];
-  }
-  if (found) return BL_OK;
-  const bl_tensor *inputs = bl_trial_inputs(m, s->file.arena, ROWS[0]);
-  for (size_t i = 0; i < s->file.n_inputs; i++) {
-    bl_error_append(error, "%s %s as %s%s", i ? "," : "; it got", s->file.inputs[i].label,
-                    bl_dtype_name(inputs[i].dtype),
-                    bl_shape_label(inputs[i].shape, inputs[i].rank).text);
-  }
-  return BL_ERR_MODULE;
+void bl_script_take(const bl_inference *m, const bl_binding *binding, const bl_tensor *shape) {
+  take(&((script *)m->loaded->handle)->file, (size_t)(binding - m->in), shape);
 }
 
-bl_status bl_script_name_outputs(bl_inference *m, bl_setup *setup, bl_error *error) {
-  script *s = m->loaded->handle;
+/* ---- Outputs ---- */
+
+static bl_status name_outputs(script *s, bl_setup *setup, const bl_shapes *shapes,
+                              bl_error *error) {
   bl_model *file = &s->file;
-  bl_setup_at(setup, bl_setup_param(setup, "model"));
-  BL_TRY_IN(try_rows(m, s, setup, error), error, "%s", m->model);
-  if (s->results.count == 0) return BL_FAIL(error, BL_ERR_MODULE, "%s returns no tensor", m->model);
+  BL_TRY(bl_trial_rows(&s->loaded, setup, shapes, file->trial_rows, error));
+  if (s->results.count == 0) return BL_FAIL(error, BL_ERR_MODULE, "it returns no tensor");
   file->n_outputs = s->results.count;
   file->outputs = BL_NEW(file->arena, bl_port, file->n_outputs);
   const char *name = s->results.names;
@@ -228,4 +204,32 @@ bl_status bl_script_name_outputs(bl_inference *m, bl_setup *setup, bl_error *err
     name += length + 1;
   }
   return BL_OK;
+}
+
+static bl_tensor *bound_inputs(const void *m, bl_arena *arena, int64_t rows) {
+  return bl_trial_inputs(m, arena, rows);
+}
+
+bl_status bl_script_name_outputs(bl_inference *m, bl_setup *setup, bl_error *error) {
+  bl_setup_at(setup, bl_setup_param(setup, "model"));
+  BL_TRY_IN(name_outputs(m->loaded->handle, setup, &(bl_shapes){bound_inputs, m}, error), error,
+            "%s", m->model);
+  return BL_OK;
+}
+
+/* ---- For a module's own network ---- */
+
+bl_status bl_script_for_tensors(bl_loaded **loaded, bl_setup *setup, const bl_tensor *inputs,
+                                size_t n_inputs, const bl_shapes *shapes, bl_error *error) {
+  script *s = new_script(bl_setup_arena(setup), *loaded, n_inputs);
+  *loaded = &s->loaded;
+  BL_TRY(check_behaviour(s->info, error));
+  add_in_order(s, n_inputs);
+  BL_TRY(check_arguments(s, error));
+  for (size_t i = 0; i < s->file.n_inputs; i++) {
+    bl_tensor input = inputs[i];
+    if (bl_dtype_is_float(input.dtype) && s->info->real) input.dtype = s->info->real;
+    take(&s->file, i, &input);
+  }
+  return name_outputs(s, setup, shapes, error);
 }

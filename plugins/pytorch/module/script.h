@@ -4,6 +4,7 @@
 #define BEAMLET_PYTORCH_SCRIPT_H
 
 #include "module/inference.h"
+#include "module/trial.h"
 
 /* Loads the file, and replaces the module's `file` and `loaded`. That file has a port without a
  * value for each of the job's inputs. */
@@ -15,5 +16,10 @@ bl_dtype bl_script_dtype(const bl_inference *m, const bl_binding *binding, bl_dt
 void bl_script_take(const bl_inference *m, const bl_binding *binding, const bl_tensor *shape);
 /* Once the inputs are bound: runs the model, and gives the file a port for each result. */
 BL_MUST_USE bl_status bl_script_name_outputs(bl_inference *m, bl_setup *setup, bl_error *error);
+
+/* All of that in one, for a started `*loaded` and inputs in order, with -1 for sizes that vary. */
+BL_MUST_USE bl_status bl_script_for_tensors(bl_loaded **loaded, bl_setup *setup,
+                                            const bl_tensor *inputs, size_t n_inputs,
+                                            const bl_shapes *shapes, bl_error *error);
 
 #endif

@@ -9,15 +9,10 @@
  * do, they leave gaps, as a batch's do. */
 static bl_status place(const bl_layout *layout, bl_batch *batch, const bl_tensor *host,
                        bl_tensor *placed, bl_error *error) {
-  const bl_stream *stream = bl_batch_stream(batch);
   bl_tensor dense = *host;
   *placed = *host;
-  if (!bl_layout_apply(layout, placed, false)) {
-    return BL_FAIL(error, BL_ERR_MODULE, "its code has strides that do not fit its own sizes");
-  }
   BL_TRY(bl_batch_to_device(batch, host->data, bl_tensor_extent(host), &dense.data, error));
-  BL_TRY(bl_batch_scratch(batch, bl_tensor_extent(placed), &placed->data, error));
-  return stream->device->backend->convert(stream, placed, &dense, error);
+  return bl_layout_copy(layout, batch, &dense, placed, error);
 }
 
 /* From dense host tensors to dense host tensors. */
@@ -105,4 +100,31 @@ bl_status bl_trial_shapes(const bl_loaded *loaded, bl_setup *setup, const bl_ten
   bl_status status = run_twice(loaded, setup, inputs, outputs, error);
   for (size_t i = 0; i < n; i++) free(inputs[i].data);
   return status;
+}
+
+bl_status bl_trial_rows(const bl_loaded *loaded, bl_setup *setup, const bl_shapes *shapes,
+                        int64_t rows[2], bl_error *error) {
+  static const int64_t ROWS[] = {6, 11, 35, 67, 130, 1,  2,  3,   4,  5,
+                                 8, 10, 16, 20, 32,  50, 64, 100, 128};
+  const bl_model *file = loaded->file;
+  bl_arena *arena = bl_setup_arena(setup);
+  bl_tensor *outputs = BL_NEW(arena, bl_tensor, file->n_outputs);
+  size_t found = 0;
+  bl_error later;
+  for (size_t i = 0; i < BL_COUNT(ROWS) && found < 2; i++) {
+    const bl_tensor *inputs = shapes->with(shapes->context, arena, ROWS[i]);
+    bl_status status = bl_trial_shapes(loaded, setup, inputs, outputs, i ? &later : error);
+    if (status == BL_ERR_DEVICE && i) *error = later;
+    if (status == BL_ERR_DEVICE) return status;
+    if (status != BL_OK) continue;
+    for (size_t t = found++; t < 2; t++) rows[t] = ROWS[i];
+  }
+  if (found) return BL_OK;
+  const bl_tensor *inputs = shapes->with(shapes->context, arena, ROWS[0]);
+  for (size_t i = 0; i < file->n_inputs; i++) {
+    bl_error_append(error, "%s %s as %s%s", i ? "," : "; it got", file->inputs[i].label,
+                    bl_dtype_name(inputs[i].dtype),
+                    bl_shape_label(inputs[i].shape, inputs[i].rank).text);
+  }
+  return BL_ERR_MODULE;
 }

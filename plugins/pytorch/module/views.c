@@ -33,63 +33,9 @@ bl_tensor bl_model_to_table(const bl_binding *binding, const bl_tensor *tensor) 
   return table;
 }
 
-/* Whether no two elements share a place: each stride must clear all smaller ones. */
-static bool is_disjoint(const bl_tensor *tensor) {
-  for (int d = 0; d < tensor->rank; d++) {
-    int64_t below = 0;
-    for (int other = 0; other < tensor->rank; other++) {
-      if (other == d || tensor->shape[other] < 2 || tensor->strides[other] > tensor->strides[d])
-        continue;
-      below += (tensor->shape[other] - 1) * tensor->strides[other];
-    }
-    if (tensor->shape[d] > 1 && tensor->strides[d] <= below) return false;
-  }
-  return true;
-}
-
-bool bl_layout_apply(const bl_layout *layout, bl_tensor *tensor, bool keep) {
-  enum { PITCH_UNIT = 16 };
-  int64_t dense = 1;
-  int64_t extent = 1; /* of the dimensions whose strides are set */
-  bool fixed = false;
-  for (int d = tensor->rank; d-- > 0;) {
-    int64_t rule = layout->strides[d];
-    int64_t size = tensor->shape[d] > 1 ? tensor->shape[d] : 1;
-    if (rule != BL_STRIDE_ANY) {
-      int64_t rows = tensor->shape[0] > 1 ? tensor->shape[0] : 1;
-      tensor->strides[d] = rule == BL_STRIDE_DENSE ? dense : rule == BL_STRIDE_ROWS ? rows : rule;
-      extent += (size - 1) * tensor->strides[d];
-      fixed |= rule > 1;
-    }
-    dense *= size;
-  }
-  for (int d = tensor->rank; !keep && d-- > 0;) {
-    if (layout->strides[d] != BL_STRIDE_ANY) continue;
-    tensor->strides[d] = extent == 1 ? 1 : (extent / PITCH_UNIT + 1) * PITCH_UNIT;
-    if (tensor->shape[d] > 1) extent += (tensor->shape[d] - 1) * tensor->strides[d];
-  }
-  return !fixed || is_disjoint(tensor);
-}
-
-/* The graph engine never writes to a value that exists. */
-static bool may_be_written(const bl_inference *m, const bl_binding *binding) {
-  return !m->loaded->program && (binding->port->written || m->loaded->code->writes_inputs);
-}
-
 bool bl_reads_in_place(const bl_inference *m, size_t input, const bl_tensor *table) {
-  const bl_binding *binding = &m->in[input];
-  const bl_code *code = m->loaded->code;
-  if (binding->n_runs > 1 || may_be_written(m, binding) ||
-      (uintptr_t)table->data % m->loaded->engine->alignment != 0) {
-    return false;
-  }
-  bl_tensor actual = bl_table_to_model(binding, table);
-  bl_tensor expected = actual;
-  bl_layout_apply(&code->layouts[input], &expected, true);
-  for (int d = 0; d < actual.rank; d++) {
-    if (actual.shape[d] > 1 && actual.strides[d] != expected.strides[d]) return false;
-  }
-  return true;
+  bl_tensor tensor = bl_table_to_model(&m->in[input], table);
+  return m->in[input].n_runs <= 1 && bl_loaded_reads(m->loaded, input, &tensor);
 }
 
 static void find_runs(bl_setup *setup, bl_binding *binding) {
@@ -109,7 +55,7 @@ static const char *why_copied(const bl_inference *m, size_t input) {
   table.strides[0] = table.strides[1];
   table.strides[1] = PITCH;
   if (bl_reads_in_place(m, input, &table)) return NULL;
-  if (may_be_written(m, binding)) return "the code may overwrite it";
+  if (bl_loaded_writes(m->loaded, input)) return "the code may overwrite it";
   return binding->n_runs > 1 ? "its columns are also needed in another order"
                              : "the code expects another layout";
 }
