@@ -7,8 +7,8 @@ target_link_libraries(cpu_kernels PUBLIC beamlet_core dep::sleef m)
 # Compiles the vector kernels for one instruction set. variants.c says what each needs.
 function(cpu_variant name)
   add_library(cpu_${name} OBJECT
-    vector/convert.c vector/doubles.c vector/gemm.c vector/map.c vector/products.c vector/strips.c
-    vector/table.c vector/wide.c)
+    vector/convert.c vector/doubles.c vector/gemm.c vector/map.c vector/products.c vector/sparse.c
+    vector/strips.c vector/table.c vector/wide.c)
   target_link_libraries(cpu_${name} PRIVATE dep::sleef)
   target_include_directories(cpu_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/core/include)
   target_compile_definitions(cpu_${name} PRIVATE BL_ISA=${name})
@@ -23,7 +23,7 @@ cpu_variant(baseline)
 # With sanitizers, each variant takes minutes to compile, and `emulated` has the widest vectors.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT BEAMLET_SANITIZE)
   target_compile_definitions(cpu_kernels PRIVATE BL_WITH_AVX)
-  set(avx2 -mavx2 -mfma)
+  set(avx2 -mavx2 -mfma -mbmi -mpopcnt)
   set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
   cpu_variant(avx2 ${avx2})
   cpu_variant(avx512 ${avx512})

@@ -104,6 +104,7 @@ bl_status bl_cpu_gather(const bl_launch *launch, bl_error *error) {
 }
 
 static float combine(bl_op op, float old, float value) {
+  if (op == BL_ADD) return old + value;
   if (op == BL_SET) return value;
   if (op == BL_MUL) return old * value;
   return isnan(old) || (op == BL_MAX ? old > value : old < value) ? old : value;
@@ -113,63 +114,48 @@ BL_INLINE void add(float *restrict to, const float *restrict from, int64_t n) {
   for (int64_t i = 0; i < n; i++) to[i] += from[i];
 }
 
-/* The usual scatter: sums of short lines, which go in blocks that need no set-up. */
-static bl_status add_lines(const bl_launch *launch, bl_error *error) {
+/* The usual scatter sums short lines of floats without gaps, in blocks that need no set-up. */
+BL_INLINE void add_line(float *to, const float *from, int64_t n) {
   enum { BLOCK = 16 };
+  for (; n >= BLOCK; n -= BLOCK, to += BLOCK, from += BLOCK) add(to, from, BLOCK);
+  add(to, from, n);
+}
+
+/* With one index for a whole line of the loop, it is checked once. */
+BL_INLINE bl_status scatter(const bl_launch *launch, bool usual, bl_error *error) {
   const bl_operand y = launch->operands[0];
   const bl_operand index = launch->operands[1];
-  int64_t x_stride = launch->operands[2].strides[0];
-  int64_t width = launch->loop[0];
+  const bl_operand x = launch->operands[2];
+  bl_op op = (bl_op)launch->primitive->op;
   bool wrap = launch->primitive->wrap;
-  BL_EACH(c, launch, 1) {
+  bool lines = index.loop[0] == 0;
+  int64_t width = lines ? launch->loop[0] : 1;
+  BL_EACH(c, launch, lines) {
     for (int64_t i = 0; i < index.shape[0]; i++) {
       int64_t place = ((int64_t *)c.at[1])[i * index.strides[0]];
       if (!in_range(&place, y.shape[0], wrap)) return out_of_range(place, y.shape[0], error);
-      float *to = (float *)c.at[0] + place * y.strides[0];
-      const float *from = (float *)c.at[2] + i * x_stride;
-      int64_t left = width;
-      for (; left >= BLOCK; left -= BLOCK, to += BLOCK, from += BLOCK) add(to, from, BLOCK);
-      add(to, from, left);
+      int64_t to = place * y.strides[0];
+      int64_t from = i * x.strides[0];
+      if (usual) add_line((float *)c.at[0] + to, (float *)c.at[2] + from, width);
+      for (int64_t j = 0; !usual && j < width; j++, to += y.loop[0], from += x.loop[0]) {
+        if (y.dtype == BL_I64) {
+          int64_t *old = (int64_t *)c.at[0] + to;
+          *old = bl_whole_op(op, true, ((int64_t *)c.at[2])[from], *old, 0);
+        } else {
+          float *old = (float *)c.at[0] + to;
+          *old = combine(op, *old, ((float *)c.at[2])[from]);
+        }
+      }
     }
   }
   return BL_OK;
 }
 
-/* With one index for a whole line of the loop, it is checked once. */
 bl_status bl_cpu_scatter(const bl_launch *launch, bl_error *error) {
-  const bl_operand *y = &launch->operands[0];
-  const bl_operand *index = &launch->operands[1];
-  const bl_operand *x = &launch->operands[2];
-  bl_op op = (bl_op)launch->primitive->op;
-  bool lines = index->loop[0] == 0;
-  int64_t width = lines ? launch->loop[0] : 1;
-  int64_t y_step = y->loop[0];
-  int64_t x_step = x->loop[0];
-  if (index->shape[0] != x->shape[0])
+  const bl_operand *o = launch->operands;
+  if (o[1].shape[0] != o[2].shape[0])
     return BL_FAIL(error, BL_ERR_MODULE, "its index and its values differ in length");
-  if (lines && op == BL_ADD && y->dtype == BL_F32 && y_step == 1 && x_step == 1)
-    return add_lines(launch, error);
-  BL_EACH(c, launch, lines) {
-    for (int64_t i = 0; i < index->shape[0]; i++) {
-      int64_t place = ((int64_t *)c.at[1])[i * index->strides[0]];
-      if (!in_range(&place, y->shape[0], launch->primitive->wrap))
-        return out_of_range(place, y->shape[0], error);
-      if (y->dtype == BL_I64) {
-        int64_t *to = (int64_t *)c.at[0] + place * y->strides[0];
-        const int64_t *from = (int64_t *)c.at[2] + i * x->strides[0];
-        for (int64_t j = 0; j < width; j++)
-          to[j * y_step] = bl_whole_op(op, true, from[j * x_step], to[j * y_step], 0);
-        continue;
-      }
-      float *to = (float *)c.at[0] + place * y->strides[0];
-      const float *from = (float *)c.at[2] + i * x->strides[0];
-      if (op == BL_ADD) {
-        for (int64_t j = 0; j < width; j++) to[j * y_step] += from[j * x_step];
-      } else {
-        for (int64_t j = 0; j < width; j++)
-          to[j * y_step] = combine(op, to[j * y_step], from[j * x_step]);
-      }
-    }
-  }
-  return BL_OK;
+  bool usual = launch->primitive->op == BL_ADD && o[0].dtype == BL_F32 && o[0].loop[0] == 1 &&
+               o[1].loop[0] == 0 && o[2].loop[0] == 1;
+  return usual ? scatter(launch, true, error) : scatter(launch, false, error);
 }

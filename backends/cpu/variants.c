@@ -10,7 +10,8 @@ bl_status bl_cpu_choose_kernels(const bl_device *device, const bl_kernels **kern
                                 bl_error *error) {
   (void)device;
 #ifdef BL_WITH_AVX
-  bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+              __builtin_cpu_supports("bmi");
   bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                 __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
 #endif

@@ -13,8 +13,7 @@ static bl_ref paired(bl_builder *b, bl_ref x) {
                  bl_slice(b, x, -1, bl_count(b, 1), half, 2));
 }
 
-static bl_ref packed(bl_builder *b, bl_ref weights) {
-  int64_t lanes = b->program->kernels->lanes;
+static bl_ref packed(bl_builder *b, bl_ref weights, int64_t lanes) {
   int64_t m = bl_fixed(bl_length(b, weights, 0));
   const bl_size *panels[] = {bl_count(b, (m + lanes - 1) / lanes), bl_count(b, lanes)};
   weights = bl_pad(b, weights, 0, 0, panels[0]->value * lanes - m, bl_real(b, 0));
@@ -43,6 +42,30 @@ static bl_shape result_shape(bl_builder *b, const bl_primitive *p, bl_ref x, bl_
   return shape;
 }
 
+static bool is_rectified(const bl_builder *b, bl_ref x) {
+  bl_instruction in = bl_maker(b, x);
+  if (bl_is_view(&in)) return is_rectified(b, in.operands[0]);
+  const bl_primitive *p = &in.primitive;
+  return in.action == BL_DO_KERNEL && (p->relu || (p->kernel == BL_MAP && p->op == BL_RELU));
+}
+
+/* Skipping the zeros that a ReLU leaves pays where each value feeds enough vectors of outputs to
+ * hide the latency. */
+static bool is_sparse(bl_builder *b, const bl_primitive *p, const bl_ref *terms) {
+  int64_t lanes = b->program->kernels->lanes;
+  int64_t vectors = (bl_fixed(bl_length(b, terms[WEIGHTS], 0)) + lanes - 1) / lanes;
+  int64_t k = bl_fixed(bl_length(b, terms[X], -1));
+  int64_t panels = (vectors + BL_SPARSE_VECTORS - 1) / BL_SPARSE_VECTORS;
+  return !p->paired && vectors >= 6 * panels && vectors > 0 && k >= 32 && is_rectified(b, terms[X]);
+}
+
+/* A weight that is not finite must show even where its factor is skipped. */
+static bl_ref tainted(bl_builder *b, bl_ref bias, bl_ref weights) {
+  weights = bl_map2(b, BL_MUL, weights, bl_real(b, 0));
+  for (int d = 1; d < bl_rank(b, weights); d++) weights = bl_reduce(b, BL_ADD, weights, d);
+  return bl_map2(b, BL_ADD, bias, bl_flatten(b, weights));
+}
+
 static bl_ref emit_dense(bl_builder *b, bl_primitive p, const bl_ref *terms, bool per_event) {
   bl_shape shape = result_shape(b, &p, terms[X], terms[WEIGHTS]);
   for (int i = X; i <= ADD; i++) {
@@ -53,9 +76,13 @@ static bl_ref emit_dense(bl_builder *b, bl_primitive p, const bl_ref *terms, boo
   if (b->failed) return 0;
   bl_ref bias = bl_expand(b, terms[BIAS] ? terms[BIAS] : bl_real(b, 0),
                           (bl_shape){1, {bl_length(b, terms[WEIGHTS], 0)}});
+  p.sparse = is_sparse(b, &p, terms);
+  int64_t lanes = b->program->kernels->lanes;
   bl_ref operands[] = {p.paired ? paired(b, terms[X]) : terms[X],
-                       packed(b, p.paired ? paired(b, terms[WEIGHTS]) : terms[WEIGHTS]),
-                       packed(b, bias), terms[ADD]};
+                       packed(b, p.paired ? paired(b, terms[WEIGHTS]) : terms[WEIGHTS],
+                              p.sparse ? BL_SPARSE_VECTORS * lanes : lanes),
+                       packed(b, p.sparse ? tainted(b, bias, terms[WEIGHTS]) : bias, lanes),
+                       terms[ADD]};
   int core = p.n_windows + 1;
   bl_instruction in = bl_kernel_on(b, p, 4, operands, (int[]){core, core, -1, -1, core});
   in.dense[X] = terms[X];

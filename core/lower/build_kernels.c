@@ -22,7 +22,8 @@ static bl_ref simple_power(bl_builder *b, bl_ref x, bl_ref y) {
 }
 
 static bool changes_nothing(const bl_builder *b, bl_op op, bl_ref y) {
-  return ((op == BL_MUL || op == BL_DIV || op == BL_POW) && is_literal(b, y, 1)) ||
+  return ((op == BL_MUL || op == BL_DIV || op == BL_POW || op == BL_LEAKY) &&
+          is_literal(b, y, 1)) ||
          (op == BL_MAX && is_literal(b, y, -INFINITY)) ||
          (op == BL_MIN && is_literal(b, y, INFINITY));
 }

@@ -10,7 +10,7 @@
 
 enum { WIDEST_NARROW_ROW = 8192, TILE_ROWS = 48, MOST_TILES = 41, TRIAL_EVENTS = 7 };
 /* Of the widest term. A lifted chunk is larger, since its sizes are bound anew each time. */
-enum { NARROW_BYTES = 64 << 10, LIFTED_BYTES = 128 << 10, WIDE_BYTES = 256 << 10 };
+enum { NARROW_BYTES = 64 << 10, LIFTED_BYTES = 192 << 10, WIDE_BYTES = 256 << 10 };
 
 static int64_t widest_row(const bl_program *program) {
   double widest = 4;
@@ -35,6 +35,8 @@ static void choose_chunk(bl_program *program) {
   int64_t tiles = budget / row / TILE_ROWS | 1;
   if (tiles > MOST_TILES) tiles = MOST_TILES;
   program->chunk = program->rows_inside ? tiles * TILE_ROWS : WIDE_BYTES / row + 1;
+  if (program->rows_inside && budget / row < TILE_ROWS / 2 && program->kernels->lanes <= 8)
+    program->chunk /= 2; /* still a whole tile of these vectors */
 }
 
 static void move_inside(bl_term *term, int dim) {
@@ -84,6 +86,9 @@ static void follow_operands(const bl_frame *frame, const bl_instruction *in, bl_
     if (count_of(frame, in->operands[o]) > count_of(frame, best)) best = in->operands[o];
   }
   if (best && kernel != BL_DENSE) follow(frame, term, best);
+  const bl_term *terms = frame->program->terms;
+  if (in->action == BL_DO_KERNEL && (kernel == BL_MAP || kernel == BL_NORM))
+    term->features_inside = terms[terms[best].root].features_inside;
 }
 
 static void set_order(const bl_program *program, const bl_frame *frame, const bl_instruction *in,
@@ -92,10 +97,11 @@ static void set_order(const bl_program *program, const bl_frame *frame, const bl
   term->padded = term->events_inside = false;
   if (term->dense) return;
   if (in) follow_operands(frame, in, term);
-  term->events_inside = program->rows_inside;
+  bool rows_inside = program->rows_inside && !term->features_inside;
+  term->events_inside = rows_inside;
   if (term->rows_outside) {
     move_inside(term, term->rows_dim == 0 ? term->shape.rank - 1 : 0);
-  } else if (program->rows_inside && term->reach == BL_PER_ROW) {
+  } else if (rows_inside && term->reach == BL_PER_ROW) {
     move_inside(term, term->rows_dim);
   }
   term->padded = term->shape.rank > 0 && term->shape.dims[term->order[0]]->op != BL_SIZE_NUMBER;
@@ -176,17 +182,38 @@ static void spread_input(const trial *t, bl_ref ref) {
   }
 }
 
+static int *count_uses(const bl_program *program, bl_arena *arena) {
+  int *uses = BL_NEW(arena, int, program->n_terms);
+  for (const bl_instruction *in = program->code; in < program->code + program->n_code; in++) {
+    for (int o = 0; o < in->n_operands; o++) uses[in->operands[o]]++;
+  }
+  return uses;
+}
+
+/* A sparse product reads and writes one row at a time. */
+static void put_features_inside(bl_program *program, const bl_instruction *const *makers,
+                                bl_ref ref) {
+  for (const bl_instruction *in = makers[ref];; in = makers[in->operands[0]]) {
+    bl_kernel kernel = in->primitive.kernel;
+    if (kernel == BL_DENSE) program->terms[in->results[0]].features_inside = true;
+    if (!bl_is_view(in) && kernel != BL_MAP && kernel != BL_NORM) return;
+  }
+}
+
 /* A sum or a scatter over the rows is quick where each row fills whole vectors, and a product can
  * write its result that way at no cost. */
-static void find_summed_rows(bl_program *program, bl_arena *arena) {
+static void find_outer_rows(bl_program *program, bl_arena *arena) {
   const bl_instruction **makers = BL_NEW(arena, const bl_instruction *, program->n_terms);
-  int *uses = BL_NEW(arena, int, program->n_terms);
+  int *uses = count_uses(program, arena);
   const bl_instruction *end = program->code + program->n_code;
   for (const bl_instruction *in = program->code; in < end; in++) {
     for (int r = 0; r < in->n_results; r++) makers[in->results[r]] = in;
-    for (int o = 0; o < in->n_operands; o++) uses[in->operands[o]]++;
   }
   for (const bl_instruction *in = program->code; in < end; in++) {
+    if (in->primitive.sparse) {
+      put_features_inside(program, makers, in->results[0]);
+      put_features_inside(program, makers, in->operands[0]);
+    }
     bool scatters = in->primitive.kernel == BL_SCATTER;
     if (!scatters && in->primitive.kernel != BL_REDUCE) continue;
     bl_ref ref = in->operands[scatters];
@@ -204,6 +231,32 @@ static void find_summed_rows(bl_program *program, bl_arena *arena) {
   }
 }
 
+/* A kernel whose result is only copied out writes there itself, where the order suits it. */
+static void write_outputs_directly(bl_program *program, bl_arena *arena) {
+  int *uses = count_uses(program, arena);
+  bl_instruction **makers = BL_NEW(arena, bl_instruction *, program->n_terms);
+  size_t kept = 0;
+  for (size_t i = 0; i < program->n_code; i++) {
+    bl_instruction *in = &program->code[kept];
+    *in = program->code[i];
+    for (int r = 0; r < in->n_results; r++) makers[in->results[r]] = in;
+    bl_ref ref = in->output ? in->operands[0] : 0;
+    const bl_term *term = &program->terms[ref];
+    bl_instruction *maker = makers[ref];
+    bool direct = ref && uses[ref] == 1 && term->reach == BL_PER_ROW && !in->per_event &&
+                  !maker->per_event && term->dtype == program->terms[in->results[0]].dtype &&
+                  program->rows_inside &&
+                  ((maker->primitive.kernel == BL_MAP && term->shape.rank == 1) ||
+                   (maker->primitive.kernel == BL_DENSE && term->shape.rank == 2));
+    if (direct) {
+      maker->results[0] = in->results[0];
+      maker->output = in->output;
+    }
+    kept += !direct;
+  }
+  program->n_code = kept;
+}
+
 void bl_lay_out(bl_program *program) {
   size_t n_symbols = program->spec.graph->n_symbols;
   size_t most_terms = program->n_terms + program->n_code;
@@ -218,10 +271,11 @@ void bl_lay_out(bl_program *program) {
       frame->symbols[s] = (whole ? 3001 : 1009) + 4 * (int64_t)s;
   }
   choose_chunk(program);
-  find_summed_rows(program, arena);
+  find_outer_rows(program, arena);
   for (size_t i = 0; i < program->n_code; i++) {
     i += lay_out(&t, i);
     if (program->code[i].action == BL_DO_INPUT) spread_input(&t, program->code[i].results[0]);
   }
+  if (program->info.batching != BL_ALONE) write_outputs_directly(program, arena);
   bl_arena_free(arena);
 }

@@ -37,6 +37,7 @@ typedef struct bl_term {
   bl_ref root;                /* whose memory it is a view of; or itself */
   bool dense;                 /* a root that must be row-major, without padding */
   bool rows_outside;          /* even where the program has them inside */
+  bool features_inside;       /* a product's outputs are innermost, also in what follows from it */
   bool padded;                /* its innermost dimension is */
   bool events_inside;         /* the hidden dimension is the innermost, not the outermost */
   uint8_t order[BL_MAX_RANK]; /* a root's dimensions in memory, innermost first */

@@ -10,6 +10,8 @@ torch.manual_seed(0)
 W, V, B = torch.randn(5, 6) / 2, torch.randn(6), torch.randn(5)
 PICKS = torch.tensor([3, 0, 0, 2])
 UNIT = torch.rand(4) + 0.5
+SQUARE = torch.randn(126, 126) / 20
+SPOILT = torch.where(SQUARE > 0.16, torch.nan, SQUARE)
 
 
 def halves(function):
@@ -119,6 +121,8 @@ ANY_VALUES = {
     + 9 * x.argsort(dim=1, descending=True, stable=True),
     "topk": lambda x: x.topk(2).values + x.topk(2, largest=False).values,
     "max_pool2d": layer(nn.MaxPool2d(3, 2, 1), image),
+    "nan_after_relu": lambda x: F.linear(x.clamp(-9, 9).repeat(1, 1, 21).relu(), SQUARE),
+    "nan_weight": lambda x: F.linear(x.nan_to_num().clamp(-9, 9).repeat(1, 1, 21).relu(), SPOILT),
     "linear_nan": lambda x: F.linear(torch.where(x.isinf(), x, x.clamp(-9, 9)), W, B).relu(),
 }
 
@@ -208,6 +212,18 @@ ROW_WISE = {
     "linear": lambda x: F.linear(x, W, B).relu() + x @ W.T * B - B,
     "deep": layer(
         nn.Sequential(nn.Linear(6, 700), nn.Tanh(), nn.Linear(700, 301), nn.Linear(301, 37))
+    ),
+    "after_relu": layer(
+        nn.Sequential(
+            *(nn.Linear(6, 77), nn.ReLU(), nn.Linear(77, 128), nn.LayerNorm(128), nn.ReLU()),
+            *(nn.Linear(128, 251), nn.Dropout(), nn.ReLU(), nn.Linear(251, 3)),
+        )
+    ),
+    "residual_after_relu": lambda x: (
+        F.linear(x.repeat(1, 1, 21).relu(), SQUARE) + x.repeat(1, 1, 21)
+    ).relu(),
+    "convolution_after_relu": layer(
+        nn.Sequential(nn.Conv1d(4, 33, 1), nn.ReLU(), nn.Conv1d(33, 125, 2, 2, 3))
     ),
     "residual": lambda x: (F.linear(x, W.T @ W, V) + x).relu(),
     "matmul": lambda x: (x @ x.mT) @ x + (W.T @ W @ x.mT).mT + (x @ V)[..., None],

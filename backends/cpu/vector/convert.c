@@ -77,7 +77,8 @@ void ISA(bl_cpu_convert_line)(bl_cpu_line l, bl_dtype to, bl_dtype from) {
 bl_status ISA(bl_cpu_copy)(const bl_launch *launch, bl_error *error) {
   const bl_operand *y = &launch->operands[0];
   const bl_operand *x = &launch->operands[1];
-  if (y->dtype == BL_F32 && x->dtype == BL_F32 && y->loop[0] == 1 && (uint64_t)x->loop[0] <= 1)
+  if (y->dtype == BL_F32 && x->dtype == BL_F32 && y->loop[0] == 1 && (uint64_t)x->loop[0] <= 1 &&
+      launch->loop[0] >= LANES)
     return ISA(bl_cpu_map)(launch, error);
   BL_EACH(c, launch, 2) {
     bl_cpu_plane plane = {{c.at[0], c.at[1], y->loop[0], x->loop[0], launch->loop[0]},

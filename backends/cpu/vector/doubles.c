@@ -50,7 +50,7 @@ BL_INLINE vd root(vd x) {
 
 /* Beyond `limit`, SLEEF overflows where the result does not. */
 BL_INLINE vd mended(vd result, vd x, double limit, double (*function)(double)) {
-  if (!any_lane((vi)(magnitude(x) > limit))) return result;
+  if (!lane_bits((vi)(magnitude(x) > limit))) return result;
   EACH_DOUBLE(i) result[i] = fabs(x[i]) > limit ? function(x[i]) : result[i];
   return result;
 }
@@ -59,7 +59,7 @@ BL_INLINE vd mended(vd result, vd x, double limit, double (*function)(double)) {
 BL_INLINE vd modulus(vd a, vd b) {
 #ifdef X86
   vd quotient = magnitude(a / b);
-  if (!any_lane((vi) ~((quotient < 0x1p52) & (magnitude(b) < INFINITY)))) {
+  if (!lane_bits((vi) ~((quotient < 0x1p52) & (magnitude(b) < INFINITY)))) {
     vd rest = X86_DOUBLES(fnmadd)(floored(quotient), magnitude(b), magnitude(a));
     return with_sign_of(pick(rest < 0, rest + magnitude(b), rest), a);
   }
@@ -108,7 +108,7 @@ BL_INLINE vd apply(bl_op op, vd a, vd b, vd c) {
   case BL_ATANH: return DOUBLES1(atanh, u10, a);
   case BL_ROUND: return rounded(a);
   case BL_FLOOR: return floored(a);
-  case BL_ELU: return pick(a > 0, a, b * DOUBLES1(expm1, u10, a));
+  case BL_ELU: return pick(a > 0, a, DOUBLES1(expm1, u10, a));
   case BL_LEAKY: return pick(a > 0, a, a * b);
   case BL_ADD: return a + b;
   case BL_SUB: return a - b;

@@ -65,6 +65,45 @@ BL_INLINE vf small_expm1(vf x) {
   return fma_of(q, scale, scale - 1);
 }
 
+/* Splits 2^t, for t from -127 to 0, into `*scale` (1 + f p), and returns p. The scale of -127 is 0.
+ * This is quicker than exp_parts, and leaves a relative error of 4e-7 in f p. */
+BL_INLINE vf exp2_parts(vf t, vf *f, vf *scale) {
+  const float shift = 0x1.8p23F + 127;
+  vf shifted = t + shift;
+  *f = t - (shifted - shift);
+  *scale = (vf)((vu)shifted << 23);
+  vf p = fma_of(*f, splat(0.00133335479F), splat(0.00966625022F));
+  p = fma_of(*f, p, splat(0.0555050021F));
+  p = fma_of(*f, p, splat(0.240223513F));
+  return fma_of(*f, p, splat(0.693147143F));
+}
+
+/* For t from -127 to 0. */
+BL_INLINE vf quick_exp2(vf t) {
+  vf f, scale;
+  vf p = exp2_parts(t, &f, &scale);
+  return fma_of(f, p, splat(1)) * scale;
+}
+
+BL_INLINE vf elu_of(vf x) {
+  vf f, scale;
+  vf p = exp2_parts(greater_of(splat(-127), x * (float)M_LOG2E), &f, &scale);
+  return choose_by_sign(x, fma_of(f * scale, p, scale - 1), x);
+}
+
+/* The normal distribution's tail is 2 to a polynomial, which is fitted so that the result errs by
+ * 1.3e-7 at most, and falls to -127 at 13.51. */
+BL_INLINE vf gelu_of(vf x) {
+  vf size = lesser_of(splat(13.51F), magnitude(x));
+  vf t = fma_of(size, splat(2.65734659e-05F), splat(-0.000711012591F));
+  t = fma_of(size, t, splat(0.0078856759F));
+  t = fma_of(size, t, splat(-0.0531052165F));
+  t = fma_of(size, t, splat(-0.459001827F));
+  t = fma_of(size, t, splat(-1.15112768F));
+  vf tail = quick_exp2(fma_of(size, t, splat(-1)));
+  return x * choose_by_sign(x, tail, 1 - tail);
+}
+
 /* With x = 2^e m and s = (m - 1) / (m + 1), log(m) = 2 atanh(s). */
 BL_INLINE vf log_of(vf x) {
   const uint32_t root_half = 0x3f3504f3U;
@@ -104,7 +143,7 @@ BL_INLINE vf sinh_of(vf x) {
   vf t = small_expm1(lesser_of(splat(80), magnitude(x)));
   vf result = 0.5F * (t + t / (t + 1));
   vi large = magnitude(x) > 80;
-  return with_sign_of(any_lane(large) ? choose(large, half_exp(x), result) : result, x);
+  return with_sign_of(lane_bits(large) ? choose(large, half_exp(x), result) : result, x);
 }
 
 BL_INLINE vf asinh_of(vf x) {

@@ -22,7 +22,7 @@ typedef struct panel {
 } panel;
 
 /* A `plain` panel is the usual one of a dense layer, for which most of the addressing is constant:
- * packed weights by whole vectors in order, with one tap, a bias and nothing to add. */
+ * packed weights by whole vectors in order, with one tap and a bias. */
 BL_INLINE void tile(int rows, int vectors, bool paired, bool plain, const panel *p, int64_t i) {
   const bl_gemm *g = p->g;
   const int64_t a_row = plain ? 1 : g->a.row;
@@ -38,11 +38,11 @@ BL_INLINE void tile(int rows, int vectors, bool paired, bool plain, const panel 
   _Pragma("GCC unroll 8") for (int r = 0; r < rows; r++) \
       _Pragma("GCC unroll 3") for (int v = 0; v < vectors; v++)
   float *c = p->c + i * p->c_row;
-  if (plain || p->start == BIAS_BY_ROW) {
+  if (p->start == BIAS_BY_ROW) {
     EACH_SUM sums[r][v] = splat(p->bias[i + r]);
-  } else if (p->start == BIAS_BY_COLUMN) {
+  } else if (!plain && p->start == BIAS_BY_COLUMN) {
     EACH_SUM sums[r][v] = load(p->bias + (int64_t)v * LANES);
-  } else if (p->start == FROM_C) {
+  } else if (plain || p->start == FROM_C) {
     EACH_SUM sums[r][v] = load(c + r * p->c_row + c_at[v]);
   } else {
     EACH_SUM sums[r][v] = splat(0);
@@ -59,8 +59,8 @@ BL_INLINE void tile(int rows, int vectors, bool paired, bool plain, const panel 
           (paired ? dot_pairs : fma_of)(splat(a[r * a_row]), from_b[v], sums[r][v]);
     }
   }
-  if (!plain && p->add) EACH_SUM sums[r][v] += load(p->add + (i + r) * g->add.row + c_at[v]);
-  if (p->relu) EACH_SUM sums[r][v] = greater_of(splat(0), sums[r][v]);
+  if (p->add) EACH_SUM sums[r][v] += load(p->add + (i + r) * g->add.row + c_at[v]);
+  if (p->relu) EACH_SUM sums[r][v] = rectified(sums[r][v]);
   EACH_SUM store(c + r * p->c_row + c_at[v], sums[r][v]);
 #undef EACH_SUM
 }
@@ -100,13 +100,9 @@ static void run_tiles(const panel *p, int64_t vectors, int64_t m) {
     return;
   }
 #endif
-  bool plain = p->start == BIAS_BY_ROW && !p->add && p->c_at[2] == (int64_t)2 * LANES &&
-               g->n_taps == 1 && !g->taps->a && !g->taps->b;
+  bool plain = g->a.panels && g->bias && p->c_at[2] == (int64_t)2 * LANES && g->n_taps == 1 &&
+               !g->taps->a && !g->taps->b;
   (vectors == 1 ? tiles_of_1 : vectors == 2 ? tiles_of_2 : plain ? plain_tiles : tiles_of_3)(p, m);
-}
-
-static int64_t least(int64_t a, int64_t b) {
-  return a < b ? a : b;
 }
 
 /* Where c's vectors cannot be written in place, they go through a buffer. */
@@ -136,7 +132,7 @@ static void run_edge(panel p, int64_t vectors, int64_t m, int64_t width) {
         if (add)
           sum += load_some(add + i * g->add.row + j * g->add.column, g->add.column, width - j);
         store_some(c + i * g->c.row + j * g->c.column, g->c.column, width - j,
-                   relu ? greater_of(splat(0), sum) : sum);
+                   relu ? rectified(sum) : sum);
       }
     }
     p.a += EDGE_ROWS / LANES * p.a_panels;
@@ -163,7 +159,11 @@ static void run_panel(panel p, int64_t m, int64_t first, int64_t width) {
     p.b_at[v] = g->b.panels ? v * g->b.panels : p.c_at[v];
   }
   if (!in_place) {
-    for (int64_t k = 0; k < p.k; k++) {
+    bool turns = g->b.row == 1 && whole;
+    if (turns)
+      copy_matrix((bl_matrix){packed[0], WIDTH, 1, 0}, (bl_matrix){(float *)p.b, 1, g->b.column, 0},
+                  p.k, width);
+    for (int64_t k = 0; !turns && k < p.k; k++) {
       for (int64_t j = 0; j < width; j += LANES) {
         store(packed[k] + j,
               load_some(p.b + k * g->b.row + j * g->b.column, g->b.column, width - j));

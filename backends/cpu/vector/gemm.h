@@ -5,6 +5,7 @@
 #ifndef BEAMLET_CPU_GEMM_H
 #define BEAMLET_CPU_GEMM_H
 
+#include "elements.h"
 #include "vector.h"
 
 /* Element [i, j] is data[i * row + j * column], unless it has `panels`. Packed weights have those:
@@ -29,6 +30,19 @@ typedef struct bl_gemm {
   int n_taps; /* other than 1 only if b's vectors can be read where they lie */
 } bl_gemm;
 
+static inline int64_t least(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+static inline void copy_matrix(bl_matrix to, bl_matrix from, int64_t rows, int64_t columns) {
+  bl_cpu_line line = {(char *)to.data, (char *)from.data, to.column, from.column, columns};
+  bl_cpu_convert_plane((bl_cpu_plane){line, to.row, from.row, rows}, BL_F32, BL_F32,
+                       bl_cpu_convert_line);
+}
+
 void ISA(bl_cpu_gemm)(const bl_gemm *g);
+/* The same without the zeros of a. It needs a bias and a tap, and b in panels of
+ * BL_SPARSE_VECTORS vectors. */
+void ISA(bl_cpu_sparse_gemm)(const bl_gemm *g);
 
 #endif

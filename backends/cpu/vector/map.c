@@ -12,7 +12,7 @@ BL_INLINE vf apply(bl_op op, vf a, vf b, vf c) {
   switch (op) {
   case BL_NEG: return -a;
   case BL_ABS: return magnitude(a);
-  case BL_RELU: return greater_of(splat(0), a);
+  case BL_RELU: return rectified(a);
   case BL_SQRT: return root_of(a);
   case BL_EXP: return exp_of(a);
   case BL_EXPM1: return choose(a > 80, exp_of(a), small_expm1(lesser_of(splat(80), a)));
@@ -22,11 +22,10 @@ BL_INLINE vf apply(bl_op op, vf a, vf b, vf c) {
   case BL_SIGMOID: return 1 / (1 + exp_of(-a));
   case BL_SILU: return a / (1 + exp_of(-a));
   case BL_ERF: return with_sign_of(1 - erf_tail(a), a);
-  case BL_GELU:
-    return fma_of(0.5F * a, with_sign_of(1 - erf_tail(a * (float)M_SQRT1_2), a), 0.5F * a);
+  case BL_GELU: return gelu_of(a);
   case BL_ROUND: return rounded(a);
   case BL_FLOOR: return rounded(a) - as_number(rounded(a) > a);
-  case BL_ELU: return fma_of(b, small_expm1(lesser_of(splat(0), a)), greater_of(splat(0), a));
+  case BL_ELU: return elu_of(a);
   case BL_LEAKY: return choose(a > 0, a, a * b);
   case BL_ADD: return a + b;
   case BL_SUB: return a - b;
@@ -83,6 +82,20 @@ static __attribute__((noinline)) void map_slowly(bl_op op, const line *l, int64_
   }
 }
 
+/* An activation is one long chain of steps. A processor overlaps several only if their steps
+ * alternate, so some vectors go abreast, and the compiler is told to schedule them. */
+enum { ABREAST = 4 };
+#define EACH_ABREAST _Pragma("GCC unroll 4") for (int64_t j = 0; j < ABREAST; j++)
+#ifdef __clang__
+#define SCHEDULED
+#else
+#define SCHEDULED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+
+BL_INLINE bool is_activation(bl_op op) {
+  return op == BL_TANH || op == BL_GELU || op == BL_ELU;
+}
+
 /* Whole vectors, where each operand has a stride of 1 or 0. */
 BL_INLINE void map_quickly(bl_op op, int n_operands, const line *l, int64_t end) {
   float repeated[4][LANES];
@@ -95,14 +108,21 @@ BL_INLINE void map_quickly(bl_op op, int n_operands, const line *l, int64_t end)
     if (o == own && !steps[o]) store(repeated[o], splat(*l->at[o]));
   }
   float *y = l->at[0];
+  int64_t i = 0;
+  for (; is_activation(op) && steps[1] && i + ABREAST * LANES <= end; i += ABREAST * LANES) {
+    vf x[ABREAST];
+    EACH_ABREAST x[j] = load(at[1] + i + j * LANES);
+    EACH_ABREAST x[j] = apply(op, x[j], x[j], x[j]);
+    EACH_ABREAST store(y + i + j * LANES, x[j]);
+  }
 #pragma GCC unroll 2
-  for (int64_t i = 0; i < end; i += LANES) {
+  for (; i < end; i += LANES) {
     store(y + i, apply(op, load(at[1] + i * steps[1]), load(at[2] + i * steps[2]),
                        load(at[3] + i * steps[3])));
   }
 }
 
-static void map_line(bl_op op, const line *l, int64_t end) {
+SCHEDULED static void map_line(bl_op op, const line *l, int64_t end) {
   switch (op) {
 #define CASE(constant, name, operands) \
   case constant: map_quickly(constant, operands, l, end); break;

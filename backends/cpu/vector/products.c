@@ -32,6 +32,10 @@ static reach reach_from(const bl_window *w, int64_t length, int64_t first, int64
   return r;
 }
 
+static int64_t panel_width(const bl_primitive *p) {
+  return p->sparse ? BL_SPARSE_VECTORS * LANES : LANES;
+}
+
 /* Puts the positions in the vectors where they lie in order and fill one; otherwise the outputs. */
 static bool positions_in_lanes(const bl_launch *launch, const run *r) {
   bool in_order = r->steps[X] == 1 && (!launch->operands[ADD].data || r->steps[ADD] == 1);
@@ -47,7 +51,7 @@ static void multiply(const bl_launch *launch, float *const *at, run *runs, bl_ta
   int64_t k = o[X].shape[last];
   int64_t all_taps = 1;
   for (int i = 0; i < last; i++) all_taps *= p->windows[i].size;
-  bool lanes = positions_in_lanes(launch, &runs[0]);
+  bool lanes = !p->sparse && positions_in_lanes(launch, &runs[0]);
   for (int i = 1; !lanes && i < 3; i++) {
     run longest = runs[i].count > runs[0].count ? runs[i] : runs[0];
     if (runs[i].count > runs[0].count) runs[i] = runs[0];
@@ -64,7 +68,7 @@ static void multiply(const bl_launch *launch, float *const *at, run *runs, bl_ta
   *(lanes ? &g.n : &g.m) = runs[0].count;
   *(lanes ? &g.m : &g.n) = o[Y].shape[last];
   *(lanes ? &g.a : &g.b) =
-      (bl_matrix){at[WEIGHTS], lanes ? 1 : LANES, lanes ? LANES : 1, all_taps * k * LANES};
+      (bl_matrix){at[WEIGHTS], lanes ? 1 : LANES, lanes ? LANES : 1, all_taps * k * panel_width(p)};
   for (int64_t i = 0; i < runs[2].count; i++) {
     for (int64_t j = 0; j < runs[1].count; j++) {
       for (int own = 0; own < BL_MAX_OPERANDS; own++) {
@@ -74,7 +78,7 @@ static void multiply(const bl_launch *launch, float *const *at, run *runs, bl_ta
         *matrices[own] = (bl_matrix){at[own] + i * runs[2].steps[own] + j * runs[1].steps[own],
                                      lanes ? channel : position, lanes ? position : channel, 0};
       }
-      ISA(bl_cpu_gemm)(&g);
+      (p->sparse && n_taps ? ISA(bl_cpu_sparse_gemm) : ISA(bl_cpu_gemm))(&g);
     }
   }
 }
@@ -93,7 +97,7 @@ static void convolve(const bl_launch *launch, const bl_cursor *c) {
   const bl_operand *o = launch->operands;
   bool flat = p->n_windows == 1;
   const bl_window *w[2] = {&p->windows[0], flat ? &NONE : &p->windows[1]};
-  int64_t tap_size = o[X].shape[p->n_windows] * LANES;
+  int64_t tap_size = o[X].shape[p->n_windows] * panel_width(p);
   reach r[2];
   int64_t first[2];
   for (first[0] = 0; first[0] < o[Y].shape[0]; first[0] += r[0].count) {

@@ -9,8 +9,11 @@
 
 /* Sums start anew after this many vectors, which keeps the rounding of a long one small. */
 enum { BLOCK = 256 };
+/* A norm takes up to this many strips at a time, with about this many values. */
+enum { GROUP = 16, GROUP_VALUES = 2048, MOST_BUFFERED = 512 };
 
-typedef enum form { FULL_LANES, SOME_LANES, ALONG } form;
+/* WHOLE is ALONG for a core of whole vectors without gaps. */
+typedef enum form { FULL_LANES, SOME_LANES, ALONG, WHOLE } form;
 
 typedef struct strip {
   float *at[4];
@@ -20,7 +23,7 @@ typedef struct strip {
 } strip;
 
 BL_INLINE int64_t n_vectors(form f, const strip *s) {
-  return f == ALONG ? (s->length + LANES - 1) / LANES : s->length;
+  return f >= ALONG ? (s->length + LANES - 1) / LANES : s->length;
 }
 
 /* Lanes beyond the end of the core become `neutral`. */
@@ -30,6 +33,7 @@ BL_INLINE vf masked(form f, const strip *s, int64_t j, vf value, float neutral) 
 }
 
 BL_INLINE vf get(form f, const strip *s, int o, int64_t j) {
+  if (f == WHOLE) return load(s->at[o] + j * LANES);
   if (f == ALONG && s->core[o])
     return load_some(s->at[o] + j * LANES * s->core[o], s->core[o], s->length - j * LANES);
   if (f == ALONG || o > 1) return splat(s->at[o][f == ALONG ? 0 : j * s->core[o]]);
@@ -38,7 +42,9 @@ BL_INLINE vf get(form f, const strip *s, int o, int64_t j) {
 }
 
 BL_INLINE void put(form f, const strip *s, int64_t j, vf value) {
-  if (f == ALONG) {
+  if (f == WHOLE) {
+    store(s->at[0] + j * LANES, value);
+  } else if (f == ALONG) {
     store_some(s->at[0] + j * LANES * s->core[0], s->core[0], s->length - j * LANES, value);
   } else {
     store_some(s->at[0] + j * s->core[0], f == FULL_LANES ? 1 : s->lane[0],
@@ -50,17 +56,24 @@ BL_INLINE vf combine(bl_op op, vf a, vf b) {
   return op == BL_ADD ? a + b : op == BL_MUL ? a * b : op == BL_MAX ? maximum(a, b) : minimum(a, b);
 }
 
+/* Each lane trades places with the one at this distance. */
+#define FOUR(i, d) (i) ^ (d), ((i) + 1) ^ (d), ((i) + 2) ^ (d), ((i) + 3) ^ (d)
+#define PARTNERS_4(d) FOUR(0, d)
+#define PARTNERS_8(d) PARTNERS_4(d), FOUR(4, d)
+#define PARTNERS_16(d) PARTNERS_8(d), FOUR(8, d), FOUR(12, d)
+#define SWAPPED(x, distance) __builtin_shufflevector(x, x, BL_PASTE(PARTNERS, LANES)(distance))
+
 /* Gives every lane the combination of all. */
 BL_INLINE vf across(form f, bl_op op, vf value) {
-#pragma GCC unroll 4
-  for (int distance = LANES / 2; f == ALONG && distance > 0; distance /= 2) {
-    float own[LANES], other[LANES];
-    store(own, value);
-#pragma GCC unroll 16
-    EACH_LANE(i) other[i] = own[i ^ distance];
-    value = combine(op, value, load(other));
-  }
-  return value;
+  if (f < ALONG) return value;
+#if LANES == 16
+  value = combine(op, value, SWAPPED(value, 8));
+#endif
+#if LANES >= 8
+  value = combine(op, value, SWAPPED(value, 4));
+#endif
+  value = combine(op, value, SWAPPED(value, 2));
+  return combine(op, value, SWAPPED(value, 1));
 }
 
 typedef enum summand { PLAIN, SQUARED_OFFSET } summand;
@@ -97,7 +110,7 @@ BL_INLINE void reduce(form f, const strip *s, bl_op op) {
               : op == BL_MUL ? fold(f, BL_MUL, PLAIN, s, zero)
               : op == BL_MAX ? fold(f, BL_MAX, PLAIN, s, zero)
                              : fold(f, BL_MIN, PLAIN, s, zero);
-  if (f == ALONG) {
+  if (f >= ALONG) {
     *s->at[0] = result[0];
   } else {
     put(SOME_LANES, s, 0, result);
@@ -107,6 +120,7 @@ BL_INLINE void reduce(form f, const strip *s, bl_op op) {
 BL_INLINE void softmax(form f, const strip *s, bl_softmax kind, float scale) {
   int64_t n = n_vectors(f, s);
   vf most = splat(-INFINITY); /* a NaN that this misses gets into the sum */
+#pragma GCC unroll 4
   for (int64_t j = 0; j < n; j++)
     most = greater_of(masked(f, s, j, get(f, s, 1, j), -INFINITY), most);
   most = across(f, BL_MAX, most);
@@ -116,10 +130,10 @@ BL_INLINE void softmax(form f, const strip *s, bl_softmax kind, float scale) {
   for (int64_t j = 0; j < n;) {
     vf part = splat(0);
     for (int64_t end = n - j < BLOCK ? n : j + BLOCK; j < end; j++) {
-      vf shifted = (get(f, s, 1, j) - most) * scale;
-      vf power = exp_of(shifted);
+      vf shifted = get(f, s, 1, j) - most;
+      vf power = quick_exp2(greater_of(splat(-127), shifted * (scale * (float)M_LOG2E)));
       part += masked(f, s, j, power, 0);
-      put(f, s, j, kind == BL_LOG_SOFTMAX ? shifted : power);
+      put(f, s, j, kind == BL_LOG_SOFTMAX ? shifted * scale : power);
     }
     sum += part;
   }
@@ -129,35 +143,93 @@ BL_INLINE void softmax(form f, const strip *s, bl_softmax kind, float scale) {
     for (int64_t j = 0; j < n; j++) put(f, s, j, get(f, s, 0, j) - offset);
   } else {
     vf factor = choose(excluded, splat(0), 1 / sum);
+#pragma GCC unroll 4
     for (int64_t j = 0; j < n; j++) put(f, s, j, get(f, s, 0, j) * factor);
   }
 }
 
-BL_INLINE void normalise(form f, bool centres, const strip *s, const bl_primitive *p) {
-  vf length = splat((float)s->length);
-  vf mean = centres ? fold(f, BL_ADD, PLAIN, s, length) / length : splat(0);
-  vf factor =
-      root_of(length / fma_of(length, splat(p->number), fold(f, BL_ADD, SQUARED_OFFSET, s, mean)));
+BL_INLINE strip advanced(strip s, int64_t steps) {
+  for (int o = 0; o < 4; o++) s.at[o] += steps * s.lane[o];
+  return s;
+}
+
+/* The moments of several strips come first, so that their roots and divisions overlap. */
+BL_INLINE void normalise(form f, bool centres, strip first, int64_t count, const bl_primitive *p) {
+  vf means[GROUP], factors[GROUP];
+  vf length = splat((float)first.length);
   vf least = splat(p->relu ? 0 : -INFINITY);
+  for (int64_t i = 0; i < count; i++) {
+    strip s = advanced(first, f >= ALONG ? i : i * LANES);
+    means[i] = centres ? fold(f, BL_ADD, PLAIN, &s, length) / length : splat(0);
+    factors[i] = fold(f, BL_ADD, SQUARED_OFFSET, &s, means[i]);
+  }
+  for (int64_t i = 0; i < count; i++)
+    factors[i] = root_of(length / fma_of(length, splat(p->number), factors[i]));
+  for (int64_t i = 0; i < count; i++) {
+    strip s = advanced(first, f >= ALONG ? i : i * LANES);
+    vf mean = centres ? means[i] : splat(0);
+    vf factor = factors[i];
 #pragma GCC unroll 4
-  for (int64_t j = 0, n = n_vectors(f, s); j < n; j++) {
-    put(f, s, j,
-        greater_of(least,
-                   fma_of((get(f, s, 1, j) - mean) * factor, get(f, s, 2, j), get(f, s, 3, j))));
+    for (int64_t j = 0, n = n_vectors(f, &s); j < n; j++) {
+      vf scaled = fma_of((get(f, &s, 1, j) - mean) * factor, get(f, &s, 2, j), get(f, &s, 3, j));
+      put(f, &s, j, greater_of(least, scaled));
+    }
   }
 }
 
 /* Taking the strip by value lets the compiler keep it in registers across the stores. */
-BL_INLINE void run_strip(form f, strip s, const bl_primitive *p) {
-  if (p->kernel == BL_NORM && p->op == BL_RMS_NORM && f == FULL_LANES) {
-    normalise(f, false, &s, p);
+BL_INLINE void run_strips(form f, strip first, int64_t count, const bl_primitive *p) {
+  if (p->kernel == BL_NORM && p->op == BL_RMS_NORM && (f == FULL_LANES || f == WHOLE)) {
+    normalise(f, false, first, count, p);
   } else if (p->kernel == BL_NORM) {
-    normalise(f, p->op == BL_LAYER_NORM, &s, p);
-  } else if (p->kernel == BL_SOFTMAX) {
-    softmax(f, &s, (bl_softmax)p->op, p->number);
-  } else {
-    reduce(f, &s, (bl_op)p->op);
+    normalise(f, p->op == BL_LAYER_NORM, first, count, p);
   }
+  for (int64_t i = 0; p->kernel != BL_NORM && i < count; i++) {
+    strip s = advanced(first, f >= ALONG ? i : i * LANES);
+    if (p->kernel == BL_REDUCE) {
+      reduce(f, &s, (bl_op)p->op);
+    } else if (p->op == BL_LOG_SOFTMAX) {
+      softmax(f, &s, BL_LOG_SOFTMAX, p->number);
+    } else {
+      softmax(f, &s, p->op == BL_SAFE_SOFTMAX ? BL_SAFE_SOFTMAX : BL_PLAIN_SOFTMAX, p->number);
+    }
+  }
+}
+
+#define STRIPS(name, f)                                                     \
+  static __attribute__((noinline)) void name(const strip *s, int64_t count, \
+                                             const bl_primitive *p) {       \
+    run_strips(f, *s, count, p);                                            \
+  }
+STRIPS(full_strips, FULL_LANES)
+STRIPS(partial_strips, SOME_LANES)
+STRIPS(strips_along, ALONG)
+STRIPS(whole_strips, WHOLE)
+
+/* A partial vector is slow to store, so the last strip overlaps the one before. It goes first, to a
+ * buffer, as the others may overwrite what it reads. */
+static void run_lanes(strip s, int64_t n, const bl_primitive *p) {
+  vf buffer[MOST_BUFFERED];
+  bool full = s.lane[1] == 1 && (s.lane[0] == 1 || p->kernel == BL_REDUCE);
+  bool overlaps =
+      full && n > LANES && n % LANES && p->kernel != BL_REDUCE && s.length <= MOST_BUFFERED;
+  strip last = advanced(s, overlaps ? n - LANES : 0);
+  s.lanes = LANES;
+  if (overlaps) {
+    strip buffered = last;
+    buffered.at[0] = (float *)buffer;
+    buffered.core[0] = LANES;
+    full_strips(&buffered, 1, p);
+    n -= n % LANES;
+  }
+  for (int64_t count = 0; n > 0; n -= count * LANES) {
+    count = !full || n < LANES || p->kernel == BL_NORM ? 1 : n / LANES;
+    s.lanes = n < LANES ? n : LANES;
+    (full && n >= LANES ? full_strips : partial_strips)(&s, count, p);
+    if (n > count * LANES) s = advanced(s, count * LANES);
+  }
+  for (int64_t j = 0; overlaps && j < s.length; j++)
+    store(last.at[0] + j * last.core[0], buffer[j]);
 }
 
 bl_status ISA(bl_cpu_strips)(const bl_launch *launch, bl_error *error) {
@@ -166,21 +238,21 @@ bl_status ISA(bl_cpu_strips)(const bl_launch *launch, bl_error *error) {
   if (operands[0].dtype != BL_F32) return bl_cpu_scan(launch, error);
   if (p->kernel == BL_REDUCE) BL_TRY(bl_cpu_check_reduce(launch, error));
   strip s = {.length = operands[1].shape[0]};
-  for (int o = 0; o < launch->n_operands; o++) {
-    s.core[o] = operands[o].strides[0];
-    s.lane[o] = operands[o].loop[0];
+  bool whole = s.length % LANES == 0;
+  for (int o = 0; o < 4; o++) {
+    int own = o < launch->n_operands ? o : 1;
+    s.core[o] = operands[own].strides[0];
+    s.lane[o] = operands[own].loop[0];
+    whole &= s.core[o] == 1 || (o == 0 && p->kernel == BL_REDUCE);
   }
+  int64_t n = launch->loop[0];
+  int64_t group = s.length > GROUP_VALUES / GROUP ? GROUP_VALUES / s.length + 1 : GROUP;
   BL_EACH(c, launch, 1) {
-    for (int64_t i = 0; i < launch->loop[0]; i += p->along ? 1 : LANES) {
-      for (int o = 0; o < launch->n_operands; o++) s.at[o] = (float *)c.at[o] + i * s.lane[o];
-      s.lanes = launch->loop[0] - i;
-      if (p->along) {
-        run_strip(ALONG, s, p);
-      } else if (s.lanes >= LANES && s.lane[1] == 1 && (s.lane[0] == 1 || p->kernel == BL_REDUCE)) {
-        run_strip(FULL_LANES, s, p);
-      } else {
-        run_strip(SOME_LANES, s, p);
-      }
+    for (int o = 0; o < 4; o++) s.at[o] = (float *)c.at[o < launch->n_operands ? o : 1];
+    if (!p->along) run_lanes(s, n, p);
+    for (int64_t i = 0; p->along && i < n; i += group) {
+      strip first = advanced(s, i);
+      (whole ? whole_strips : strips_along)(&first, n - i < group ? n - i : group, p);
     }
   }
   return BL_OK;

@@ -57,15 +57,24 @@ BL_INLINE vf choose(vi mask, vf yes, vf no) {
 #endif
 }
 
-BL_INLINE bool any_lane(vi mask) {
+BL_INLINE vf choose_by_sign(vf x, vf negative, vf positive) {
 #if defined(X86) && LANES == 8
-  return _mm256_movemask_ps((vf)mask);
+  return _mm256_blendv_ps(positive, negative, x);
+#else
+  return choose((vi)x >> 31, negative, positive);
+#endif
+}
+
+/* One bit for each lane. */
+BL_INLINE uint64_t lane_bits(vi mask) {
+#if defined(X86) && LANES == 8
+  return (unsigned)_mm256_movemask_ps((vf)mask);
 #elif defined(X86)
   return _mm512_movepi32_mask((__m512i)mask);
 #else
-  int32_t any = 0;
-  EACH_LANE(i) any |= mask[i];
-  return any;
+  uint64_t bits = 0;
+  EACH_LANE(i) bits |= (uint32_t)mask[i] & 1U << i;
+  return bits;
 #endif
 }
 
@@ -103,6 +112,16 @@ BL_INLINE vf lesser_of(vf a, vf b) {
   return X86(min)(a, b);
 #else
   return choose(a < b, a, b);
+#endif
+}
+
+/* ReLU. Integer instructions leave AVX2's multipliers free. As integers, the NaNs and the positive
+ * numbers lie above minus infinity. */
+BL_INLINE vf rectified(vf x) {
+#if defined(X86) && LANES == 8
+  return (vf)((vi)x & ((vi)x > (vi)splat(-__builtin_inff())));
+#else
+  return greater_of(splat(0), x);
 #endif
 }
 

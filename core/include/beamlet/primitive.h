@@ -33,7 +33,7 @@ typedef enum bl_kernel {
   X(BL_SQRT, "sqrt", 1) X(BL_EXP, "exp", 1) X(BL_EXPM1, "expm1", 1) X(BL_LOG, "log", 1) \
   X(BL_LOG1P, "log1p", 1) X(BL_TANH, "tanh", 1) X(BL_SIGMOID, "sigmoid", 1) \
   X(BL_SILU, "silu", 1) X(BL_ERF, "erf", 1) X(BL_GELU, "gelu", 1) X(BL_ROUND, "round", 1) \
-  X(BL_FLOOR, "floor", 1) X(BL_ELU, "elu", 2) X(BL_LEAKY, "leaky", 2) X(BL_ADD, "+", 2) \
+  X(BL_FLOOR, "floor", 1) X(BL_ELU, "elu", 1) X(BL_LEAKY, "leaky", 2) X(BL_ADD, "+", 2) \
   X(BL_SUB, "-", 2) X(BL_MUL, "*", 2) X(BL_DIV, "/", 2) X(BL_MAX, "max", 2) X(BL_MIN, "min", 2) \
   X(BL_EQ, "==", 2) X(BL_NE, "!=", 2) X(BL_LT, "<", 2) X(BL_LE, "<=", 2) X(BL_AND, "and", 2) \
   X(BL_OR, "or", 2) X(BL_XOR, "xor", 2) X(BL_COPYSIGN, "copysign", 2) X(BL_PAIR, "pair", 2) \
@@ -62,7 +62,7 @@ typedef struct bl_window {
   int64_t size, stride, padding, dilation;
 } bl_window;
 
-enum { BL_MAX_OPERANDS = 5, BL_MAX_CORE = 3, BL_MAX_TAPS = 256 };
+enum { BL_MAX_OPERANDS = 5, BL_MAX_CORE = 3, BL_MAX_TAPS = 256, BL_SPARSE_VECTORS = 8 };
 
 typedef struct bl_primitive {
   bl_kernel kernel;
@@ -71,6 +71,7 @@ typedef struct bl_primitive {
   bool relu;   /* BL_DENSE and BL_NORM: applied last */
   bool wrap;   /* BL_GATHER and BL_SCATTER: a negative index counts from the end */
   bool paired; /* BL_DENSE: x and the weights come from BL_PAIR */
+  bool sparse; /* BL_DENSE: x is rich in zeros, which may be skipped */
   bool along;  /* x lies along its core, so vectors should too; otherwise along the loop */
   int n_windows;
   bl_window windows[2]; /* BL_DENSE: the core has these dimensions before its last */
@@ -97,7 +98,8 @@ typedef struct bl_launch {
 typedef struct bl_kernels {
   const char *name; /* of the instruction set */
   /* BL_DENSE takes its weights as [m / lanes, taps, k, lanes], and its bias as [m], both padded to
-   * a multiple of `lanes` outputs. They have no loop. */
+   * a multiple of `lanes` outputs. They have no loop. If it is `sparse`, the weights have
+   * BL_SPARSE_VECTORS times as many lanes. */
   int lanes;
   bool bfloat16; /* it takes `paired` operands */
   bl_status (*run[BL_KERNEL_COUNT])(const bl_launch *launch, bl_error *error);
