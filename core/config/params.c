@@ -103,12 +103,17 @@ const char *bl_param_text(const bl_param *param, const bl_node *map) {
   return param->fallback && *param->fallback ? param->fallback : NULL;
 }
 
+static bl_status refuse(const bl_node *node, const char *owner, bl_error *error) {
+  if (owner) bl_error_prefix(error, "%s: %s", node->where, owner);
+  return BL_ERR_CONFIG;
+}
+
 static bl_status parse_one(const bl_param *param, const bl_node *map, const char *owner,
                            void *member, bl_error *error) {
   const bl_node *node = given(param, map);
   if (!node && !param->fallback) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s: %s: '%s' is required: %s", map->where, owner,
-                   param->name, param->description);
+    bl_error_set(error, "'%s' is required: %s", param->name, param->description);
+    return refuse(map, owner, error);
   }
   if (param->kind == BL_PARAM_NODE) {
     *(const bl_node **)member = node;
@@ -116,14 +121,14 @@ static bl_status parse_one(const bl_param *param, const bl_node *map, const char
   }
   const char *text = bl_param_text(param, map);
   if (text ? parse_text(param, text, member) : !node) return BL_OK;
-  bl_error_set(error, "%s: %s: '%s' takes ", (node ? node : map)->where, owner, param->name);
+  bl_error_set(error, "'%s' takes ", param->name);
   append_kind(param, error);
   if (text) {
     bl_error_append(error, ", not '%s'", text);
   } else {
     bl_error_append(error, ", not a %s", node->kind == BL_NODE_LIST ? "list" : "mapping");
   }
-  return BL_ERR_CONFIG;
+  return refuse(node ? node : map, owner, error);
 }
 
 static bl_status check_key(const bl_param *params, const char *const *others, const bl_node *entry,
@@ -137,16 +142,16 @@ static bl_status check_key(const bl_param *params, const char *const *others, co
     if (strcmp(*others, entry->key) == 0) return BL_OK;
     bl_nearest_try(&nearest, *others);
   }
-  bl_error_set(error, "%s: %s: unknown key '%s'", entry->where, owner, entry->key);
+  bl_error_set(error, "unknown key '%s'", entry->key);
   bl_nearest_suggest(&nearest, error);
-  return BL_ERR_CONFIG;
+  return refuse(entry, owner, error);
 }
 
 bl_status bl_params_parse(const bl_param *params, const bl_node *map, const char *const *others,
                           const char *owner, void *target, bl_error *error) {
   if (map->kind != BL_NODE_MAP) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s: %s: expected a mapping of keys to values", map->where,
-                   owner);
+    bl_error_set(error, "expected a mapping of keys to values");
+    return refuse(map, owner, error);
   }
   for (size_t i = 0; i < map->n_items; i++) {
     BL_TRY(check_key(params, others, map->items[i], owner, error));

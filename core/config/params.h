@@ -7,7 +7,8 @@
 #include "beamlet/param.h"
 
 /* Fills `target` from `map`, which may also have the keys in `others` (NULL, or ending with NULL).
- * Columns are checked to be text, and left for the planner. `owner` is for messages. */
+ * Columns are checked to be text, and left for the planner. `owner` is for messages, which
+ * without one have no place either. */
 BL_MUST_USE bl_status bl_params_parse(const bl_param *params, const bl_node *map,
                                       const char *const *others, const char *owner, void *target,
                                       bl_error *error);

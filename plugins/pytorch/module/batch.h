@@ -13,6 +13,7 @@ typedef struct bl_inference_state {
   size_t n_spots;
   int64_t spot_events[BL_SPOT_CHECKS];
   bl_tensor *spot_outputs; /* by spot and output: what the event gives alone */
+  bl_span *spot_spans;     /* likewise: its rows */
   bl_tensor **joined;      /* by output and column: what the whole batch has given */
 } bl_inference_state;
 
@@ -20,6 +21,9 @@ BL_MUST_USE bl_status bl_inference_batch(const void *self, void *state, bl_batch
                                          bl_error *error);
 BL_MUST_USE bl_status bl_inference_resume(const void *self, void *state, bl_batch *batch,
                                           bl_error *error);
+
+/* In a call of a model whose rows can be split. */
+int64_t bl_most_rows(const bl_inference *m, const bl_axis *axis);
 
 /* Enqueues a few of the batch's events again, one by one; and compares when they are done. */
 BL_MUST_USE bl_status bl_spot_check_begin(bl_inference_state *state, bl_error *error);

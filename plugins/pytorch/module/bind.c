@@ -15,7 +15,7 @@ static bl_status match_name(const bl_inference *m, const bl_node *entry, const c
     const char *name = binding->port->name;
     /* With only one, and no name to compare, any name can mean only that one. */
     if (name ? strcmp(name, entry->key) == 0 : n == 1) {
-      binding->node = entry;
+      binding->form.node = entry;
       return BL_OK;
     }
     if (!name) {
@@ -27,19 +27,6 @@ static bl_status match_name(const bl_inference *m, const bl_node *entry, const c
   bl_error_set(error, "%s has no %s '%s'", m->model, what, entry->key);
   bl_nearest_suggest(&nearest, error);
   return BL_ERR_CONFIG;
-}
-
-static bl_status check_entry(bl_setup *setup, bl_binding *binding, const char *what,
-                             bl_error *error) {
-  const bl_node *node = binding->node;
-  bool good = node->kind == BL_NODE_TEXT || (node->kind == BL_NODE_LIST && node->n_items > 0);
-  for (size_t i = 0; i < node->n_items; i++) good &= node->items[i]->kind == BL_NODE_TEXT;
-  binding->n_columns = node->kind == BL_NODE_TEXT ? 1 : node->n_items;
-  binding->columns = BL_NEW(bl_setup_arena(setup), bl_column, binding->n_columns);
-  bl_setup_at(setup, node);
-  if (good) return BL_OK;
-  return BL_FAIL(error, BL_ERR_CONFIG, "%s %s takes a column, or a list of columns", what,
-                 binding->port->label);
 }
 
 bl_status bl_bind_entries(const bl_inference *m, bl_setup *setup, const bl_node *entries,
@@ -54,7 +41,7 @@ bl_status bl_bind_entries(const bl_inference *m, bl_setup *setup, const bl_node 
     if (entries->kind == BL_NODE_MAP) {
       BL_TRY(match_name(m, entry, what, all, n_ports, error));
     } else if (i < n_ports) {
-      all[i].node = entry;
+      all[i].form.node = entry;
     }
   }
   bl_setup_at(setup, entries);
@@ -67,40 +54,33 @@ bl_status bl_bind_entries(const bl_inference *m, bl_setup *setup, const bl_node 
     }
     return BL_ERR_MODULE;
   }
-  for (size_t i = 0; i < n_ports; i++) BL_TRY(check_entry(setup, &all[i], what, error));
+  for (size_t i = 0; i < n_ports; i++) {
+    BL_TRY_IN(bl_form_read(setup, all[i].form.node, &all[i].form, error), error, "%s %s", what,
+              ports[i].label);
+  }
   return BL_OK;
 }
 
-const char *bl_bind_name(bl_setup *setup, const bl_binding *binding, size_t column) {
-  const bl_node *node =
-      binding->node->kind == BL_NODE_TEXT ? binding->node : binding->node->items[column];
-  bl_setup_at(setup, node);
-  return node->text;
+bl_form **bl_bind_forms(bl_setup *setup, bl_binding *bindings, size_t n) {
+  bl_form **forms = BL_NEW(bl_setup_arena(setup), bl_form *, n);
+  for (size_t i = 0; i < n; i++) forms[i] = &bindings[i].form;
+  return forms;
 }
 
-bl_status bl_bind_finish(bl_inference *m, bl_setup *setup, bl_binding *binding, bl_error *error) {
-  bl_column_info first = bl_setup_column(setup, binding->columns[0]);
-  bl_setup_at(setup, binding->node);
-  for (size_t i = 1; i < binding->n_columns; i++) {
-    bl_column_info other = bl_setup_column(setup, binding->columns[i]);
-    if (other.collection != first.collection || !bl_type_equal(&other.type, &first.type)) {
-      return BL_FAIL(error, BL_ERR_CONFIG, "%s and %s cannot be in one tensor: they differ in %s",
-                     first.name, other.name,
-                     other.collection != first.collection ? "their collection" : "their shape");
-    }
-  }
-  if (first.type.rank + 2 > BL_MAX_RANK) {
-    return BL_FAIL(error, BL_ERR_MODULE, "%s has more than %d dimensions", first.name,
-                   BL_MAX_RANK - 2);
-  }
-  binding->type = first.type;
+void bl_bind_axis(bl_inference *m, bl_setup *setup, bl_binding *binding) {
+  const bl_form *form = &binding->form;
   binding->axis = 0;
-  while (binding->axis < m->n_axes && m->axes[binding->axis].collection != first.collection) {
+  while (binding->axis < m->n_axes && m->axes[binding->axis].collection != form->collection) {
     binding->axis++;
   }
-  if (binding->axis == m->n_axes) {
-    *BL_PUSH(bl_setup_arena(setup), m->axes, m->n_axes) =
-        (bl_axis){first.collection, binding->columns[0], 0, INT64_MAX};
+  if (binding->axis < m->n_axes) return;
+  *BL_PUSH(bl_setup_arena(setup), m->axes, m->n_axes) =
+      (bl_axis){form->collection, form->columns[0], .most = INT64_MAX};
+}
+
+void bl_bind_order(bl_form *form, bool has_rows, bool has_columns) {
+  form->order.rank = 0;
+  for (int d = 0; d < form->type.rank + 2; d++) {
+    if (d == 0 ? has_rows : d > 1 || has_columns) form->order.dims[form->order.rank++] = d;
   }
-  return BL_OK;
 }

@@ -1,5 +1,6 @@
 #include "module/caller.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bl_tensor **new_tables(bl_arena *arena, const bl_binding *bindings, size_t n) {
@@ -21,18 +22,20 @@ void bl_caller_init(bl_caller *caller, const bl_inference *m) {
                         .inputs = BL_NEW(arena, bl_tensor, file->n_inputs),
                         .outputs = BL_NEW(arena, bl_tensor, file->n_outputs),
                         .symbols = BL_NEW(arena, int64_t, file->n_symbols),
+                        .appended = BL_NEW(arena, bl_tensor, file->n_outputs),
                         .gathered = BL_NEW(arena, struct bl_gathered, file->n_inputs)};
 }
 
 void bl_caller_release(bl_caller *caller) {
   if (caller->session) caller->m->loaded->engine->session_free(caller->session);
+  free(caller->new_offsets);
   bl_arena_free(caller->arena);
 }
 
 static void view_tables(const bl_batch *batch, const bl_binding *binding, bl_tensor *tables) {
   for (size_t r = 0; r < binding->n_runs; r++) {
     const bl_run *run = &binding->runs[r];
-    bl_tensor column = bl_batch_tensor(batch, binding->columns[run->first]);
+    bl_tensor column = bl_batch_tensor(batch, binding->form.columns[run->first]);
     bl_tensor *table = &tables[r];
     *table = bl_table_shape(binding, column.shape[0]);
     table->data = column.data;
@@ -40,12 +43,16 @@ static void view_tables(const bl_batch *batch, const bl_binding *binding, bl_ten
     bl_tensor_make_dense(table);
     table->shape[1] = (int64_t)run->count;
     if (run->count == 1) continue;
-    const char *second = bl_batch_tensor(batch, binding->columns[run->first + 1]).data;
+    const char *second = bl_batch_tensor(batch, binding->form.columns[run->first + 1]).data;
     table->strides[1] = (second - (char *)column.data) / (int64_t)bl_dtype_size(column.dtype);
   }
 }
 
-void bl_caller_begin(bl_caller *caller, bl_batch *batch) {
+void bl_caller_view_output(bl_caller *caller, size_t output) {
+  view_tables(caller->batch, &caller->m->out[output], caller->out_tables[output]);
+}
+
+bl_status bl_caller_begin(bl_caller *caller, bl_batch *batch, bl_error *error) {
   const bl_inference *m = caller->m;
   caller->batch = batch;
   memset(caller->gathered, 0, m->file->n_inputs * sizeof *caller->gathered);
@@ -53,8 +60,10 @@ void bl_caller_begin(bl_caller *caller, bl_batch *batch) {
     caller->offsets[a] = bl_batch_offsets(batch, m->axes[a].column);
   for (size_t i = 0; i < m->file->n_inputs; i++)
     view_tables(batch, &m->in[i], caller->in_tables[i]);
-  for (size_t i = 0; i < m->file->n_outputs; i++)
-    view_tables(batch, &m->out[i], caller->out_tables[i]);
+  for (size_t i = 0; i < m->file->n_outputs; i++) {
+    if (!m->axes[m->out[i].axis].made) bl_caller_view_output(caller, i);
+  }
+  return m->makes_rows ? bl_new_rows_begin(caller, error) : BL_OK;
 }
 
 void bl_caller_span(bl_caller *caller, size_t axis, int64_t first, int64_t count) {
@@ -66,7 +75,7 @@ bool bl_caller_has_work(const bl_caller *caller) {
   for (size_t i = 0; i < caller->m->file->n_outputs; i++) {
     if (caller->spans[caller->m->out[i].axis].count > 0) return true;
   }
-  return false;
+  return caller->m->makes_rows;
 }
 
 bool bl_caller_span_events(bl_caller *caller, int64_t first, int64_t count) {
@@ -84,9 +93,7 @@ bl_status bl_caller_admits(bl_caller *caller, bool as_call, bl_error *error) {
   for (size_t i = 0; i < m->file->n_inputs; i++) {
     const bl_span *span = &caller->spans[m->in[i].axis];
     bl_tensor table = bl_table_shape(&m->in[i], as_call ? span->padded : span->count);
-    bl_binding one_event = m->in[i];
-    one_event.stacked = false;
-    caller->inputs[i] = bl_table_to_model(&one_event, &table);
+    caller->inputs[i] = bl_order_apply(&m->in[i].form.order, false, &table);
   }
   return bl_model_admits(m->file, as_call ? m->loaded->code : NULL, caller->inputs, caller->symbols,
                          error);
@@ -166,8 +173,8 @@ static bool is_written_in_place(const bl_caller *caller, size_t i) {
   const bl_inference *m = caller->m;
   const bl_binding *binding = &m->out[i];
   const bl_span *span = &caller->spans[binding->axis];
-  return m->loaded->program && m->joined && binding->n_runs == 1 && span->padded == span->count &&
-         binding->type.dtype == binding->port->value->dtype;
+  return m->loaded->program && m->joined && !m->spot_check && binding->n_runs == 1 &&
+         span->padded == span->count && binding->form.type.dtype == binding->port->value->dtype;
 }
 
 bl_status bl_caller_run(bl_caller *caller, bl_error *error) {
@@ -190,7 +197,20 @@ bl_status bl_caller_run(bl_caller *caller, bl_error *error) {
   }
   bl_batch_count(caller->batch, BL_CALLS, 1);
   BL_TRY(loaded->engine->run(loaded->handle, &caller->session, &call, error));
+  if (m->makes_rows) bl_new_rows_count(caller);
   for (size_t i = 0; i < call.n_outputs; i++) BL_TRY(check_output(caller, i, error));
+  return BL_OK;
+}
+
+bl_status bl_caller_put(bl_caller *caller, size_t output, const bl_tensor *table, int64_t first,
+                        bl_error *error) {
+  const bl_binding *binding = &caller->m->out[output];
+  for (size_t r = 0; r < binding->n_runs; r++) {
+    const bl_run *run = &binding->runs[r];
+    bl_tensor from = bl_tensor_slice(table, 1, (int64_t)run->first, (int64_t)run->count);
+    bl_tensor to = bl_tensor_slice(&caller->out_tables[output][r], 0, first, table->shape[0]);
+    BL_TRY(convert(caller, &to, &from, error));
+  }
   return BL_OK;
 }
 
@@ -201,12 +221,9 @@ bl_status bl_caller_store(bl_caller *caller, bl_error *error) {
     if (is_written_in_place(caller, i)) continue;
     bl_tensor table = bl_model_to_table(binding, &caller->outputs[i]);
     table.shape[0] = span->count;
-    for (size_t r = 0; r < binding->n_runs; r++) {
-      const bl_run *run = &binding->runs[r];
-      bl_tensor from = bl_tensor_slice(&table, 1, (int64_t)run->first, (int64_t)run->count);
-      bl_tensor to = bl_tensor_slice(&caller->out_tables[i][r], 0, span->first, span->count);
-      BL_TRY(convert(caller, &to, &from, error));
-    }
+    BL_TRY(caller->m->axes[binding->axis].made
+               ? bl_new_rows_append(caller, i, &table, error)
+               : bl_caller_put(caller, i, &table, span->first, error));
   }
   return BL_OK;
 }

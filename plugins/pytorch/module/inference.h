@@ -2,7 +2,7 @@
 #ifndef BEAMLET_PYTORCH_INFERENCE_H
 #define BEAMLET_PYTORCH_INFERENCE_H
 
-#include "beamlet/module.h"
+#include "beamlet/form.h"
 #include "module/loaded.h"
 
 /* Columns of a binding that lie at equal distances. */
@@ -10,17 +10,12 @@ typedef struct bl_run {
   size_t first, count;
 } bl_run;
 
-/* The columns behind one input or output. Together they are a *table*, a tensor of shape
- * [rows, columns, element...]. The model's tensor is that, less the first dimension or the second
- * where its size is 1. */
+/* The columns behind one input or output. Where the job gives no `shape`, the form's order is made
+ * to fit the model. */
 typedef struct bl_binding {
   const bl_port *port;
-  const bl_node *node;
-  bl_column *columns;
-  size_t n_columns;
-  bl_type type;
-  bool has_rows, has_columns;
-  bool stacked; /* a lifted call has the first dimension even so, for its events */
+  bl_form form;
+  bool stacked; /* a lifted call has the rows even if the order lacks them, for its events */
   size_t axis;  /* which of the module's collections it belongs to */
   bl_run *runs;
   size_t n_runs;
@@ -30,7 +25,8 @@ typedef struct bl_binding {
 typedef struct bl_axis {
   int collection;
   bl_column column; /* any of it */
-  /* The rows that one call may have, for a row-wise model. */
+  bool made;        /* the model's outputs are its rows */
+  /* The rows that one call may have, for a model whose rows can be split. */
   int64_t least, most;
 } bl_axis;
 
@@ -43,6 +39,7 @@ typedef struct bl_inference {
   int engine;
   int precision; /* 1 for bf16 */
   bool rowwise;
+  int64_t max_rows;
 
   const bl_model *file;
   bl_loaded *loaded;
@@ -50,10 +47,11 @@ typedef struct bl_inference {
   bl_axis *axes;
   size_t n_axes;
 
+  bool makes_rows;   /* an axis is `made` */
   bool lifted;       /* a call has the whole batch, with its offsets */
   bool joined;       /* events go into one call */
   bool check_events; /* each event's sizes must be checked even so */
-  bool spot_check;   /* only the user says that they may be joined */
+  bool spot_check;   /* only the user says that they may be joined or split */
   int64_t chunk;     /* rows in a joined call, so that it stays in the cache */
 } bl_inference;
 
@@ -68,8 +66,11 @@ BL_MUST_USE bl_status bl_plan_calls(bl_inference *m, bl_setup *setup, bl_error *
 /* Once the columns are laid out: finds their runs, and notes which inputs need a copy. */
 void bl_plan_views(bl_inference *m, bl_setup *setup);
 
+/* Where the rows are in the model's tensor, or BL_NO_DIM. */
+int bl_rows_dim(const bl_binding *binding);
 /* The table's shape with that many rows, without data. */
 bl_tensor bl_table_shape(const bl_binding *binding, int64_t rows);
+bl_tensor bl_order_apply(const bl_order *order, bool rows_before, const bl_tensor *table);
 bl_tensor bl_table_to_model(const bl_binding *binding, const bl_tensor *table);
 bl_tensor bl_model_to_table(const bl_binding *binding, const bl_tensor *tensor);
 /* Whether the code can read an input where it lies, in a table like this one. */

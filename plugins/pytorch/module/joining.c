@@ -1,4 +1,6 @@
 /* Whether a module's events are joined into one call, and how large a call may be. */
+#include <inttypes.h>
+
 #include "module/inference.h"
 
 /* Each call of compiled code packs the weights anew, so its chunks are as large as the outer cache
@@ -6,21 +8,37 @@
 enum { CHUNK_BYTES = 4 << 20, LEAST_CHUNK = 16, MOST_CHUNK = 4096, UNKNOWN_CHUNK = 1024 };
 enum { DEVICE_CHUNK_BYTES = 256 << 20, GRAPH_CHUNK = 1 << 20 };
 
+static bool has_rows_first(const bl_binding *binding) {
+  return bl_rows_dim(binding) == 0;
+}
+
 static int symbol_of(const bl_binding *binding) {
   const bl_value *value = binding->port->value;
-  bool plain = binding->has_rows && value->shape[0]->op == BL_SIZE_SYMBOL;
+  bool plain = has_rows_first(binding) && value->shape[0]->op == BL_SIZE_SYMBOL;
   return plain ? (int)value->shape[0]->value : -1;
 }
 
-/* A lifted call can also take a fixed shape, as the values of each event. */
+/* A lifted call can also take a fixed shape, as the values of each event. They replace a first size
+ * of 1, which must then be the event's. */
 static bool is_stackable(const bl_inference *m, const bl_binding *binding) {
   const bl_value *value = binding->port->value;
-  return m->lifted && m->axes[binding->axis].collection == BL_EVENTS &&
-         (value->rank == 0 || value->shape[0]->op == BL_SIZE_NUMBER);
+  return m->lifted && binding->form.collection == BL_EVENTS &&
+         (value->rank == 0 || (value->shape[0]->op == BL_SIZE_NUMBER &&
+                               (value->shape[0]->value == 1) == has_rows_first(binding)));
+}
+
+/* The number of a collection's rows that a model was exported for, if it takes no other. */
+static int64_t fixed_rows(const bl_inference *m, const bl_binding *binding) {
+  const int64_t *tried = m->file->trial_rows;
+  if (binding->form.collection == BL_EVENTS) return 0;
+  if (m->file->script) return tried[0] == tried[1] ? tried[0] : 0;
+  const bl_size *size = binding->port->value->shape[bl_rows_dim(binding)];
+  return size->op == BL_SIZE_NUMBER ? size->value : 0;
 }
 
 /* The rows of each output must be those of an input, not only in the graph but in the job. */
 static const char *why_not_bound(const bl_inference *m) {
+  if (m->makes_rows) return "it makes a collection";
   for (size_t i = 0; i < m->file->n_inputs; i++) {
     if (symbol_of(&m->in[i]) < 0 && !is_stackable(m, &m->in[i])) {
       return "dimension 0 of an input is not a number of rows that may vary";
@@ -29,7 +47,7 @@ static const char *why_not_bound(const bl_inference *m) {
   for (const bl_binding *out = m->out; out < m->out + m->file->n_outputs; out++) {
     bool found = is_stackable(m, out);
     for (const bl_binding *in = m->in; in < m->in + m->file->n_inputs; in++) {
-      found |= out->has_rows && in->axis == out->axis &&
+      found |= has_rows_first(out) && in->axis == out->axis &&
                (!m->file->has_graph || (symbol_of(out) >= 0 && symbol_of(in) == symbol_of(out)));
     }
     if (!found) return "an output has other rows than the inputs";
@@ -74,13 +92,45 @@ static const char *why_not_joined(const bl_inference *m, const bl_program_info *
   return why_not_bound(m);
 }
 
+/* `max_rows` without a proof is the user's word that a row's result depends on no other row. */
+static bl_status plan_trusted_chunks(bl_inference *m, bl_setup *setup, bl_error *error) {
+  const bl_model *file = m->file;
+  bl_axis *axis = &m->axes[m->out[0].axis];
+  bool per_event = false;
+  bool alike = axis->collection != BL_EVENTS && !axis->made;
+  for (size_t i = 0; i < file->n_outputs; i++) alike &= m->out[i].axis == m->out[0].axis;
+  for (const bl_binding *in = m->in; in < m->in + file->n_inputs; in++) {
+    per_event |= in->form.collection == BL_EVENTS;
+    alike &= in->form.collection == BL_EVENTS || in->axis == m->out[0].axis;
+    if (fixed_rows(m, in)) axis->least = axis->most = fixed_rows(m, in);
+  }
+  bool unsure = !file->has_graph || axis->least || per_event || !has_rows_first(m->out);
+  bl_setup_at(setup, bl_setup_param(setup, "max_rows"));
+  if (!alike || (!unsure && !file->rows.rowwise)) {
+    return BL_FAIL(error, BL_ERR_MODULE, "%s cannot take an event's rows in chunks: %s", m->model,
+                   alike ? file->rows.why_not : "its inputs and outputs have different rows");
+  }
+  if (axis->least > m->max_rows) {
+    return BL_FAIL(error, BL_ERR_MODULE, "%s takes exactly %" PRId64 " rows", m->model,
+                   axis->least);
+  }
+  if (!axis->least) bound_axes(m);
+  m->joined = m->rowwise && !per_event;
+  m->spot_check = true;
+  m->chunk = m->max_rows;
+  bl_setup_note(setup, "batching", "%s in chunks, and spot-checked",
+                m->joined ? "events are joined" : "each event goes");
+  return BL_OK;
+}
+
 bl_status bl_plan_calls(bl_inference *m, bl_setup *setup, bl_error *error) {
   const bl_node *asked = bl_setup_param(setup, "rowwise");
   const bl_program_info *program =
       m->loaded->program ? bl_program_describe(m->loaded->program) : NULL;
-  m->lifted = program && program->batching == BL_LIFTED && !m->rowwise;
+  m->lifted = program && program->batching == BL_LIFTED && !m->rowwise && !m->max_rows;
   const char *why_not =
       why_not_joined(m, program, asked && asked->kind != BL_NODE_NULL && !m->rowwise);
+  if (m->max_rows && (why_not || !m->file->has_graph)) return plan_trusted_chunks(m, setup, error);
   if (why_not && m->rowwise) {
     bl_setup_at(setup, asked);
     return BL_FAIL(error, BL_ERR_MODULE, "%s cannot be taken as row-wise: %s", m->model, why_not);

@@ -12,9 +12,9 @@ static const bl_param PARAMS[] = {
     BL_PARAM(bl_inference, model_name, TEXT, "which of the file's models, if it has several",
              .fallback = ""),
     BL_PARAM(bl_inference, inputs, NODE,
-             "a column or a list of columns for each argument, by name or in order"),
+             "an expression, a list of them or a `shape` for each argument, by name or in order"),
     BL_PARAM(bl_inference, outputs, NODE,
-             "a name or a list of names for each result, in order or by key"),
+             "a name, a list of names or a `shape` for each result, in order or by key"),
     BL_PARAM(bl_inference, engine, CHOICE, "what runs the model", .fallback = "auto",
              .choices = ENGINES),
     BL_PARAM(bl_inference, precision, CHOICE,
@@ -23,6 +23,9 @@ static const bl_param PARAMS[] = {
     BL_PARAM(bl_inference, rowwise, BOOL,
              "true lets a file without a graph take many events in one call; false forbids that",
              .fallback = ""),
+    BL_PARAM(bl_inference, max_rows, INT,
+             "the most rows in a call, for a model that treats each row alone", .fallback = "",
+             .least = 1),
     {0},
 };
 

@@ -149,7 +149,7 @@ static bool takes_any_rows(const bl_loaded *loaded) {
 static bl_status load(network *n, bl_setup *setup, bl_error *error) {
   const bl_model *file = n->loaded->file;
   const bl_network_spec *spec = &n->spec;
-  bl_shapes shapes = {inputs_with, n};
+  bl_shapes shapes = {inputs_with, n, 0};
   n->device = bl_setup_device(setup);
   BL_TRY(bl_loaded_start(n->loaded, setup, error));
   if (file->script)

@@ -212,8 +212,9 @@ static bl_tensor *bound_inputs(const void *m, bl_arena *arena, int64_t rows) {
 
 bl_status bl_script_name_outputs(bl_inference *m, bl_setup *setup, bl_error *error) {
   bl_setup_at(setup, bl_setup_param(setup, "model"));
-  BL_TRY_IN(name_outputs(m->loaded->handle, setup, &(bl_shapes){bound_inputs, m}, error), error,
-            "%s", m->model);
+  BL_TRY_IN(
+      name_outputs(m->loaded->handle, setup, &(bl_shapes){bound_inputs, m, m->max_rows}, error),
+      error, "%s", m->model);
   return BL_OK;
 }
 

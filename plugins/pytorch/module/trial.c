@@ -111,16 +111,19 @@ bl_status bl_trial_rows(const bl_loaded *loaded, bl_setup *setup, const bl_shape
   bl_tensor *outputs = BL_NEW(arena, bl_tensor, file->n_outputs);
   size_t found = 0;
   bl_error later;
-  for (size_t i = 0; i < BL_COUNT(ROWS) && found < 2; i++) {
-    const bl_tensor *inputs = shapes->with(shapes->context, arena, ROWS[i]);
+  int64_t first = shapes->likely ? shapes->likely : ROWS[0];
+  for (size_t i = 0; i <= BL_COUNT(ROWS) && found < 2; i++) {
+    int64_t count = i ? ROWS[i - 1] : first;
+    if (i && count == first) continue;
+    const bl_tensor *inputs = shapes->with(shapes->context, arena, count);
     bl_status status = bl_trial_shapes(loaded, setup, inputs, outputs, i ? &later : error);
     if (status == BL_ERR_DEVICE && i) *error = later;
     if (status == BL_ERR_DEVICE) return status;
     if (status != BL_OK) continue;
-    for (size_t t = found++; t < 2; t++) rows[t] = ROWS[i];
+    for (size_t t = found++; t < 2; t++) rows[t] = count;
   }
   if (found) return BL_OK;
-  const bl_tensor *inputs = shapes->with(shapes->context, arena, ROWS[0]);
+  const bl_tensor *inputs = shapes->with(shapes->context, arena, first);
   for (size_t i = 0; i < file->n_inputs; i++) {
     bl_error_append(error, "%s %s as %s%s", i ? "," : "; it got", file->inputs[i].label,
                     bl_dtype_name(inputs[i].dtype),

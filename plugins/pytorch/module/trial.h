@@ -17,6 +17,7 @@ BL_MUST_USE bl_status bl_trial_shapes(const bl_loaded *loaded, bl_setup *setup,
 typedef struct bl_shapes {
   bl_tensor *(*with)(const void *context, bl_arena *arena, int64_t rows);
   const void *context;
+  int64_t likely; /* rows to try first, or 0 */
 } bl_shapes;
 
 /* Finds two numbers of rows at which bl_trial_shapes succeeds, or one twice. A model may need many,

@@ -1,34 +1,51 @@
 /* From columns to the tensors that a model's code expects, and back. */
 #include "module/inference.h"
 
+int bl_rows_dim(const bl_binding *binding) {
+  const bl_order *order = &binding->form.order;
+  for (int d = 0; d < order->rank; d++) {
+    if (order->dims[d] == 0) return d;
+  }
+  return BL_NO_DIM;
+}
+
 bl_tensor bl_table_shape(const bl_binding *binding, int64_t rows) {
-  bl_tensor table = {.dtype = binding->type.dtype,
-                     .rank = binding->type.rank + 2,
-                     .shape = {rows, (int64_t)binding->n_columns}};
-  for (int d = 0; d < binding->type.rank; d++) table.shape[d + 2] = binding->type.shape[d];
+  const bl_form *form = &binding->form;
+  bl_tensor table = {.dtype = form->type.dtype,
+                     .rank = form->type.rank + 2,
+                     .shape = {rows, (int64_t)form->n_columns}};
+  for (int d = 0; d < form->type.rank; d++) table.shape[d + 2] = form->type.shape[d];
   return table;
 }
 
-static bool model_has(const bl_binding *binding, int dim) {
-  return dim == 0 ? binding->has_rows || binding->stacked : dim > 1 || binding->has_columns;
+/* 1 where a lifted call puts the events before the order's dimensions. */
+static int added_dims(const bl_binding *binding) {
+  return binding->stacked && bl_rows_dim(binding) == BL_NO_DIM;
 }
 
-bl_tensor bl_table_to_model(const bl_binding *binding, const bl_tensor *table) {
+bl_tensor bl_order_apply(const bl_order *order, bool rows_before, const bl_tensor *table) {
   bl_tensor tensor = {.data = table->data, .dtype = table->dtype};
-  for (int d = 0; d < table->rank; d++) {
-    if (!model_has(binding, d)) continue;
-    tensor.shape[tensor.rank] = table->shape[d];
-    tensor.strides[tensor.rank++] = table->strides[d];
+  for (int d = -rows_before; d < order->rank; d++) {
+    int own = d < 0 ? 0 : order->dims[d];
+    tensor.shape[tensor.rank] = own == BL_NO_DIM ? 1 : table->shape[own];
+    tensor.strides[tensor.rank++] = own == BL_NO_DIM ? 1 : table->strides[own];
   }
   return tensor;
 }
 
+bl_tensor bl_table_to_model(const bl_binding *binding, const bl_tensor *table) {
+  return bl_order_apply(&binding->form.order, added_dims(binding), table);
+}
+
 bl_tensor bl_model_to_table(const bl_binding *binding, const bl_tensor *tensor) {
-  bl_tensor table = {.data = tensor->data, .dtype = tensor->dtype, .rank = binding->type.rank + 2};
-  for (int d = 0, own = 0; d < table.rank; d++) {
-    bool has = model_has(binding, d);
-    table.shape[d] = has ? tensor->shape[own] : 1;
-    table.strides[d] = has ? tensor->strides[own++] : 1;
+  const bl_order *order = &binding->form.order;
+  int added = added_dims(binding);
+  bl_tensor table = {tensor->data, tensor->dtype, binding->form.type.rank + 2, {1, 1}, {1, 1}};
+  for (int d = -added; d < order->rank; d++) {
+    int own = d < 0 ? 0 : order->dims[d];
+    if (own == BL_NO_DIM) continue;
+    table.shape[own] = tensor->shape[d + added];
+    table.strides[own] = tensor->strides[d + added];
   }
   return table;
 }
@@ -39,9 +56,9 @@ bool bl_reads_in_place(const bl_inference *m, size_t input, const bl_tensor *tab
 }
 
 static void find_runs(bl_setup *setup, bl_binding *binding) {
-  for (size_t first = 0; first < binding->n_columns;) {
-    size_t count =
-        bl_setup_adjacent_run(setup, binding->columns + first, binding->n_columns - first);
+  for (size_t first = 0; first < binding->form.n_columns;) {
+    size_t count = bl_setup_adjacent_run(setup, binding->form.columns + first,
+                                         binding->form.n_columns - first);
     *BL_PUSH(bl_setup_arena(setup), binding->runs, binding->n_runs) = (bl_run){first, count};
     first += count;
   }
@@ -50,7 +67,7 @@ static void find_runs(bl_setup *setup, bl_binding *binding) {
 static const char *why_copied(const bl_inference *m, size_t input) {
   enum { ROWS = 7, PITCH = 1 << 30 };
   const bl_binding *binding = &m->in[input];
-  bl_tensor table = bl_table_shape(binding, binding->has_rows ? ROWS : 1);
+  bl_tensor table = bl_table_shape(binding, bl_rows_dim(binding) == BL_NO_DIM ? 1 : ROWS);
   bl_tensor_make_dense(&table);
   table.strides[0] = table.strides[1];
   table.strides[1] = PITCH;
