@@ -88,7 +88,7 @@ static bl_status reduce(bl_evaluator *e, const bl_function *function, const bl_a
   if (how != BL_COUNT_ROWS) {
     bl_quantity own = *x;
     bl_dtype dtype = bl_dtype_of(x);
-    if (dtype == BL_F16 || dtype == BL_U64) {
+    if (how == BL_SUM_ROWS && (dtype == BL_F16 || dtype == BL_U64)) {
       BL_TRY(bl_convert(e, &own, dtype == BL_F16 ? BL_F32 : BL_I64));
       x = &own;
     }

@@ -2,8 +2,8 @@
  * branch to mispredict, and it serves links too. */
 #include "modules/reduce.h"
 
-#include "beamlet/element.h"
 #include "modules/rows.h"
+#include "modules/sort.h"
 
 typedef struct reduction {
   bl_reduction how;
@@ -29,54 +29,59 @@ BL_INLINE void sum_as(const job *j, bl_dtype dtype) {
   }
 }
 
-/* A slot holds one more than the best row so far, and 0 before the first. */
-BL_INLINE void find_as(const job *j, bl_dtype dtype, bool greatest) {
-  int64_t *slots = j->slots;
+/* A slot holds the best key so far and its row, or row -1 before the first. A narrow key has room
+ * for the row in its low half, so that one maximum finds both. */
+BL_INLINE void find_as(const job *j, bl_dtype dtype, bool greatest, bool packed) {
+  bl_keyed *slots = j->slots;
+  for (int64_t p = 0; p <= j->n_parents; p++) slots[p] = (bl_keyed){INT64_MIN, -1};
   for (int64_t i = 0; i < j->n_rows; i++) {
-    int64_t *slot = &slots[j->parents[i] + 1];
-    int64_t best = *slot ? *slot - 1 : i;
-    bool better = false;
-    if (bl_dtype_is_float(dtype)) {
-      double old = bl_load_double(j->values, dtype, best);
-      double value = bl_load_double(j->values, dtype, i);
-      better = (old == old) & !(greatest ? value <= old : value >= old);
-    } else {
-      int64_t old = bl_load_int(j->values, dtype, best);
-      int64_t value = bl_load_int(j->values, dtype, i);
-      better = greatest ? value > old : value < old;
+    bl_keyed *slot = &slots[j->parents[i] + 1];
+    int64_t key = bl_sort_key(j->values, dtype, i);
+    if (!greatest) key = bl_dtype_is_float(dtype) && key == INT64_MAX ? key : ~key;
+    if (packed) {
+      key = (key | UINT32_MAX) - i;
+      slot->key = key > slot->key ? key : slot->key;
+      continue;
     }
-    *slot = best + 1 + ((i - best) & -(int64_t)better);
+    int64_t better = -(int64_t)((key > slot->key) | (slot->row < 0));
+    slot->key ^= (slot->key ^ key) & better;
+    slot->row ^= (slot->row ^ i) & better;
+  }
+  for (int64_t p = 0; packed && p <= j->n_parents; p++) {
+    slots[p].row = slots[p].key == INT64_MIN ? -1 : ~slots[p].key & UINT32_MAX;
   }
 }
 
 BL_INLINE void accumulate_as(const job *j, bl_reduction how, bl_dtype dtype) {
+  bool packed = dtype == BL_F32 && j->n_rows < UINT32_MAX;
   switch (how) {
-  case BL_LEAST_ROW: find_as(j, dtype, false); break;
-  case BL_GREATEST_ROW: find_as(j, dtype, true); break;
+  case BL_LEAST_ROW: find_as(j, dtype, false, packed); break;
+  case BL_GREATEST_ROW: find_as(j, dtype, true, packed); break;
   default: sum_as(j, dtype);
   }
 }
 
-static void accumulate(const job *j, bl_reduction how, bl_dtype dtype) {
+/* The job is a copy, which no store can alias. */
+static void accumulate(job j, bl_reduction how, bl_dtype dtype) {
   switch (dtype) {
-  case BL_ANY_DTYPE: sum_as(j, BL_ANY_DTYPE); break;
-  case BL_BOOL: accumulate_as(j, how, BL_BOOL); break;
-  case BL_F32: accumulate_as(j, how, BL_F32); break;
-  case BL_F64: accumulate_as(j, how, BL_F64); break;
-  default: accumulate_as(j, how, dtype);
+  case BL_ANY_DTYPE: sum_as(&j, BL_ANY_DTYPE); break;
+  case BL_BOOL: accumulate_as(&j, how, BL_BOOL); break;
+  case BL_F32: accumulate_as(&j, how, BL_F32); break;
+  case BL_F64: accumulate_as(&j, how, BL_F64); break;
+  default: accumulate_as(&j, how, dtype);
   }
 }
 
 static bl_status store_rows(const reduction *r, bl_batch *batch, const job *j, bl_error *error) {
-  const int64_t *best = (const int64_t *)j->slots + 1;
+  const bl_keyed *best = (const bl_keyed *)j->slots + 1;
   const int64_t *offsets = bl_batch_offsets(batch, r->rows);
   const int64_t *events = BL_VALUES(int64_t, batch, r->events);
   int64_t *result = BL_VALUES(int64_t, batch, r->result);
   BL_TRY(bl_batch_add_valid(batch, r->result, error));
   uint8_t *valid = batch->valid[r->result];
   for (int64_t p = 0; p < j->n_parents; p++) {
-    valid[p] = best[p] > 0;
-    result[p] = best[p] > 0 ? best[p] - 1 - offsets[events[p]] : 0;
+    valid[p] = best[p].row >= 0;
+    result[p] = best[p].row >= 0 ? best[p].row - offsets[events[p]] : 0;
   }
   return BL_OK;
 }
@@ -92,7 +97,7 @@ static bl_status spread_missing(const reduction *r, bl_batch *batch, const job *
   return BL_OK;
 }
 
-static bl_status run(const void *self, void *state, bl_batch *batch, bl_error *error) {
+static bl_status reduce_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const reduction *r = self;
   bl_tensor result = bl_batch_tensor(batch, r->result);
@@ -105,10 +110,11 @@ static bl_status run(const void *self, void *state, bl_batch *batch, bl_error *e
   bl_tensor values = r->values == BL_NO_COLUMN ? (bl_tensor){0} : bl_batch_tensor(batch, r->values);
   job j = {values.data, BL_VALUES(int64_t, batch, r->parents), bl_batch_rows(batch, r->parents),
            result.shape[0], NULL};
-  size_t bytes = (size_t)(j.n_parents + 1) * sizeof(int64_t);
+  size_t bytes =
+      (size_t)(j.n_parents + 1) * (r->how >= BL_LEAST_ROW ? sizeof(bl_keyed) : sizeof(int64_t));
   BL_TRY(bl_batch_scratch(batch, bytes, &j.slots, error));
   memset(j.slots, 0, bytes);
-  accumulate(&j, r->how, values.dtype);
+  accumulate(j, r->how, values.dtype);
   if (r->how >= BL_LEAST_ROW) {
     BL_TRY(store_rows(r, batch, &j, error));
   } else {
@@ -154,7 +160,7 @@ bl_column bl_group_map(bl_setup *setup, const bl_grouping *grouping) {
 bl_column bl_reduce_rows(bl_setup *setup, const char *name, bl_reduction how, bl_column values,
                          const bl_grouping *grouping) {
   static const bl_module REDUCE = {
-      .name = "reduce", .size = sizeof(reduction), .prepare = prepare, .batch = run};
+      .name = "reduce", .size = sizeof(reduction), .prepare = prepare, .batch = reduce_rows};
   const char *key = bl_setup_key(
       setup, "reduce", how, how == BL_COUNT_ROWS ? grouping->collection : values, grouping->map);
   bl_column result = BL_NO_COLUMN;

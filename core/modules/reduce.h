@@ -26,7 +26,7 @@ typedef enum bl_reduction {
   BL_GREATEST_ROW
 } bl_reduction;
 
-/* The result is missing for a parent with a missing value. `values` are no uint64 or float16. */
+/* The result is missing for a parent with a missing value. A sum takes no uint64 or float16. */
 bl_column bl_reduce_rows(bl_setup *setup, const char *name, bl_reduction how, bl_column values,
                          const bl_grouping *grouping);
 

@@ -51,15 +51,31 @@ static int64_t apply_cut(const selection *s, bl_batch *batch, int64_t *rows, int
   int64_t kept = 0;
   int64_t missing = 0;
   for (int64_t i = 0; i < n; i++) {
-    before[i] = kept;
+    if (before) before[i] = kept;
     rows[kept] = i;
     kept += (passes ? passes[i] : 1) & (valid ? valid[i] : 1);
   }
-  before[n] = kept;
+  if (before) before[n] = kept;
   for (int64_t i = 0; valid && i < n; i++) missing += !valid[i];
   bl_batch_count(batch, s->line->seen, n);
   bl_batch_count(batch, s->line->missing, missing);
   return kept;
+}
+
+/* The usual case, in which the rows come parent by parent already. */
+static bool find_starts(const int64_t *parents, const int64_t *rows, int64_t n, int64_t *starts,
+                        int64_t count) {
+  bool grouped = true;
+  memset(starts, 0, (size_t)(count + 1) * sizeof *starts);
+  for (int64_t i = 0, last = 0; i < n; i++) {
+    int64_t parent = parents[rows[i]];
+    grouped &= last <= parent;
+    last = parent;
+    starts[parent + 1] = i + 1;
+  }
+  for (int64_t p = 0; p < count; p++)
+    starts[p + 1] = starts[p + 1] > starts[p] ? starts[p + 1] : starts[p];
+  return grouped;
 }
 
 /* A counting sort, which is stable. A row without a parent is dropped, and counts as missing. */
@@ -86,9 +102,11 @@ static bl_status find_groups(const selection *s, bl_batch *batch, groups *g, bl_
   BL_TRY(BL_SCRATCH(batch, g->rows, n + 1, error));
   BL_TRY(BL_SCRATCH(batch, g->starts, g->count + 2, error));
   BL_TRY(BL_SCRATCH(batch, before, n + 1, error));
-  int64_t kept = apply_cut(s, batch, g->rows, before);
+  int64_t kept = apply_cut(s, batch, g->rows, s->parents == BL_NO_COLUMN ? before : NULL);
   if (s->parents != BL_NO_COLUMN) {
     const int64_t *passing = g->rows;
+    if (find_starts(BL_VALUES(int64_t, batch, s->parents), passing, kept, g->starts, g->count))
+      return BL_OK;
     g->rows = before;
     group_by_parent(s, batch, passing, kept, g);
     return BL_OK;
@@ -104,13 +122,13 @@ static void apply_limit(groups *g, int64_t limit) {
     int64_t first = g->starts[p];
     int64_t n = g->starts[p + 1] - first < limit ? g->starts[p + 1] - first : limit;
     g->starts[p] = kept;
-    if (kept != first) memmove(g->rows + kept, g->rows + first, (size_t)n * sizeof *g->rows);
+    for (int64_t i = 0; kept != first && i < n; i++) g->rows[kept + i] = g->rows[first + i];
     kept += n;
   }
   g->starts[g->count] = kept;
 }
 
-static bl_status run(const void *self, void *state, bl_batch *batch, bl_error *error) {
+static bl_status select_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const selection *s = self;
   int64_t n_events = bl_batch_events(batch);
@@ -208,5 +226,5 @@ const bl_module bl_select_module = {
     .params = PARAMS,
     .size = sizeof(selection),
     .setup = set_up,
-    .batch = run,
+    .batch = select_rows,
 };

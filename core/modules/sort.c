@@ -1,27 +1,36 @@
 #include "modules/sort.h"
 
-#include "beamlet/element.h"
+enum { LANES = 4, FEW_NARROW = 64, FEW_WIDE = 8 };
 
-static const uint64_t SIGN = 1ULL << 63;
+typedef int32_t lanes __attribute__((vector_size(LANES * sizeof(int32_t))));
 
-/* An integer in the order of the values, with both zeros equal. */
-BL_INLINE uint64_t key_of(const void *data, bl_dtype dtype, int64_t row) {
-  if (!bl_dtype_is_float(dtype))
-    return (uint64_t)bl_load_int(data, dtype, row) ^ (dtype == BL_U64 ? 0 : SIGN);
-  double value = bl_load_double(data, dtype, row) + 0.0;
-  uint64_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
-  return value != value ? UINT64_MAX : bits ^ (SIGN | -(bits >> 63));
+/* How many keys are less than each. Only their high halves are compared. */
+static void rank_narrow(const bl_keyed *items, int64_t n, int32_t *ranks) {
+  int32_t keys[FEW_NARROW + 2 * LANES];
+  for (int64_t i = 0; i < n; i++) keys[i] = (int32_t)(items[i].key >> 32);
+  memset(keys + n, 0, 2 * sizeof(lanes));
+  for (int64_t first = 0; first < n; first += 2L * LANES) {
+    lanes own[2];
+    lanes less[2] = {{0}, {0}};
+    memcpy(own, keys + first, sizeof own);
+    for (int64_t j = 0; j < n; j++) {
+      less[0] -= keys[j] < own[0];
+      less[1] -= keys[j] < own[1];
+    }
+    memcpy(ranks + first, less, sizeof less);
+  }
 }
 
-/* An item's place is how many belong before it. Counting them takes no branch. */
-static void sort_few(const bl_keyed *from, int64_t n, bl_keyed *to) {
-  for (int64_t i = 0; i < n; i++) {
-    int64_t place = 0;
-    for (int64_t j = 0; j < i; j++) place += from[j].key <= from[i].key;
-    for (int64_t j = i + 1; j < n; j++) place += from[j].key < from[i].key;
-    to[place] = from[i];
+/* An item's place follows from how many are less. Counting them takes no branch to mispredict. */
+static void sort_few(const bl_keyed *from, int64_t n, bool narrow, bl_keyed *to) {
+  int32_t ranks[FEW_NARROW];
+  uint8_t ties[FEW_NARROW] = {0};
+  if (narrow) rank_narrow(from, n, ranks);
+  for (int64_t i = 0; !narrow && i < n; i++) {
+    ranks[i] = 0;
+    for (int64_t j = 0; j < n; j++) ranks[i] += from[j].key < from[i].key;
   }
+  for (int64_t i = 0; i < n; i++) to[ranks[i] + ties[ranks[i]]++] = from[i];
 }
 
 static void merge(const bl_keyed *left, const bl_keyed *right, const bl_keyed *end, bl_keyed *to) {
@@ -37,12 +46,12 @@ static void merge(const bl_keyed *left, const bl_keyed *right, const bl_keyed *e
 }
 
 /* Gives whichever of the two arrays holds the result. */
-static const bl_keyed *sort(bl_keyed *items, int64_t n, bl_keyed *spare) {
-  enum { FEW = 8 };
-  for (int64_t first = 0; first < n; first += FEW) {
-    sort_few(items + first, n - first < FEW ? n - first : FEW, spare + first);
+static const bl_keyed *sort(bl_keyed *items, int64_t n, bool narrow, bl_keyed *spare) {
+  int64_t few = narrow ? FEW_NARROW : FEW_WIDE;
+  for (int64_t first = 0; first < n; first += few) {
+    sort_few(items + first, n - first < few ? n - first : few, narrow, spare + first);
   }
-  for (int64_t width = FEW; width < n; width *= 2) {
+  for (int64_t width = few; width < n; width *= 2) {
     bl_keyed *from = spare;
     spare = items;
     items = from;
@@ -67,21 +76,31 @@ static int64_t set_missing_aside(const uint8_t *valid, int64_t *rows, int64_t n,
   return present;
 }
 
+/* Gives whether they are in order already. */
+BL_INLINE bool load_keys(const void *data, bl_dtype dtype, const int64_t *rows, int64_t n,
+                         bl_keyed *items) {
+  bool sorted = true;
+  for (int64_t i = 0, last = INT64_MIN; i < n; i++) {
+    int64_t key = bl_sort_key(data, dtype, rows[i]);
+    items[i] = (bl_keyed){key, rows[i]};
+    sorted &= last <= key;
+    last = key;
+  }
+  return sorted;
+}
+
 void bl_sort_groups(const bl_tensor *values, const uint8_t *valid, const int64_t *starts,
                     int64_t n_groups, int64_t *rows, bl_keyed *room) {
+  bool narrow = bl_dtype_size(values->dtype) <= sizeof(int32_t);
   for (int64_t g = 0; g < n_groups; g++) {
     int64_t *own = rows + starts[g];
     int64_t n = starts[g + 1] - starts[g];
-    bool sorted = true;
     if (valid) n = set_missing_aside(valid, own, n, room);
-    for (int64_t i = 0; i < n; i++) {
-      room[i] = (bl_keyed){values->dtype == BL_F32 ? key_of(values->data, BL_F32, own[i])
-                                                   : key_of(values->data, values->dtype, own[i]),
-                           own[i]};
-      sorted &= room[i - (i > 0)].key <= room[i].key;
+    if (values->dtype == BL_F32 ? load_keys(values->data, BL_F32, own, n, room)
+                                : load_keys(values->data, values->dtype, own, n, room)) {
+      continue;
     }
-    if (sorted) continue;
-    const bl_keyed *result = sort(room, n, room + n);
+    const bl_keyed *result = sort(room, n, narrow, room + n);
     for (int64_t i = 0; i < n; i++) own[i] = result[i].row;
   }
 }

@@ -9,11 +9,19 @@ typedef struct take {
   bool chains; /* the values are a map too */
 } take;
 
-/* A row that the map leaves out gets bytes of `absent`. */
+/* A row that the map leaves out gets bytes of `absent`. Gaps come at random, so a number is picked
+ * without a branch. */
 BL_INLINE void copy_rows(char *restrict to, const char *from, const int64_t *map, int64_t rows,
                          size_t size, bool gaps, int absent) {
+  const int64_t nothing = absent;
+#pragma GCC unroll 4
   for (int64_t i = 0; i < rows; i++, to += size) {
-    if (gaps && map[i] < 0) {
+    if (gaps && size <= sizeof nothing) {
+      uintptr_t source = (uintptr_t)from + (size_t)map[i] * size;
+      memcpy(to,
+             (const void *)(source ^ ((source ^ (uintptr_t)&nothing) & (uintptr_t)(map[i] >> 63))),
+             size);
+    } else if (gaps && map[i] < 0) {
       memset(to, absent, size);
     } else {
       memcpy(to, from + (size_t)map[i] * size, size);
@@ -47,7 +55,7 @@ static bool has_gaps(const int64_t *map, int64_t rows) {
   return signs < 0;
 }
 
-static bl_status run(const void *self, void *state, bl_batch *batch, bl_error *error) {
+static bl_status take_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const take *t = self;
   const bl_column_def *columns = batch->schema->columns;
@@ -82,7 +90,7 @@ static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
 }
 
 static const bl_module TAKE = {
-    .name = "take", .size = sizeof(take), .prepare = prepare, .batch = run};
+    .name = "take", .size = sizeof(take), .prepare = prepare, .batch = take_rows};
 
 static bl_column add(bl_setup *setup, const char *name, bl_column values, bl_column map,
                      bool chains) {

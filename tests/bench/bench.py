@@ -10,6 +10,7 @@ import torch
 
 from cases import TOOLS, Case, run_job
 from chart import chart
+from features import features
 from workloads import WORKLOADS, random_mlp
 
 PEERS = [
@@ -200,7 +201,7 @@ def framework():
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    everything = [*WORKLOADS, "shapes", "start-up", "bf16", "framework"]
+    everything = [*WORKLOADS, "shapes", "start-up", "bf16", "framework", "features"]
     parser.add_argument("parts", nargs="*", choices=everything, help="by default, all")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
     arguments = parser.parse_args()
@@ -219,6 +220,8 @@ def main():
     for part, run in {"start-up": start_up, "bf16": precision, "framework": framework}.items():
         if part in parts:
             run()
+    if "features" in parts:
+        table(*features())
     if arguments.chart:
         arguments.chart.write_text(chart(groups))
 

@@ -1,7 +1,7 @@
 /* Small modules for the pipeline tests, written as a user would write them. */
 #include <unistd.h>
 
-#include "beamlet/module.h"
+#include "beamlet/form.h"
 
 typedef struct scale {
   bl_column from, to;
@@ -132,4 +132,43 @@ static const bl_module WIDEN = {
     .resume = widen_resume,
 };
 
-BL_PLUGIN({BL_MODULE, &SCALE}, {BL_MODULE, &LEADING}, {BL_MODULE, &TROUBLE}, {BL_MODULE, &WIDEN});
+typedef struct tensor {
+  const bl_node *of;
+  const char *to;
+  bl_form form;
+  bl_column copy;
+} tensor;
+
+static bl_status tensor_setup(void *self, bl_setup *setup, bl_error *error) {
+  tensor *t = self;
+  BL_TRY(bl_form_read(setup, t->of, &t->form, error));
+  if (!t->form.dtype) t->form.dtype = BL_F32;
+  BL_TRY(bl_setup_input_forms(setup, &(bl_form *){&t->form}, 1, error));
+  return t->to ? bl_setup_output(setup, t->to, &t->form.type, false, &t->copy, error) : BL_OK;
+}
+
+static bl_status tensor_batch(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const tensor *t = self;
+  if (!t->to) return BL_OK;
+  const bl_stream *stream = bl_batch_stream(batch);
+  bl_tensor from = bl_batch_tensor(batch, t->form.columns[0]);
+  bl_tensor to = bl_batch_tensor(batch, t->copy);
+  return stream->device->backend->convert(stream, &to, &from, error);
+}
+
+static const bl_module TENSOR = {
+    .name = "tensor",
+    .description = "Takes a tensor, and may copy its first column",
+    .params = (const bl_param[]){BL_PARAM(tensor, of, NODE, "the tensor"),
+                                 BL_PARAM(tensor, to, TEXT, "the column to make", .fallback = ""),
+                                 {0}},
+    .size = sizeof(tensor),
+    .side_effect = true,
+    .devices = "*",
+    .setup = tensor_setup,
+    .batch = tensor_batch,
+};
+
+BL_PLUGIN({BL_MODULE, &TENSOR}, {BL_MODULE, &SCALE}, {BL_MODULE, &LEADING}, {BL_MODULE, &TROUBLE},
+          {BL_MODULE, &WIDEN});

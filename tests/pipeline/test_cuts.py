@@ -2,6 +2,8 @@
 
 import awkward as ak
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from events import assert_same, define, job, linked_job, output, physics
@@ -219,3 +221,32 @@ def test_only_what_is_needed_is_read(cli):
 def test_bad_modules(cli, module, message):
     physics(cli, 3)
     assert message in cli.run(job({"m": module}), code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint32", "int64", "uint64", "float16", "float32", "float64"]
+)
+def test_sorting_is_stable_for_every_dtype(cli, dtype):
+    random = np.random.default_rng(1)
+    counts = [0, 1, 2, 7, 8, 9, 63, 64, 65, 129, 1000]
+    if dtype.startswith("float"):
+        pool = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, *random.normal(size=40)]
+    else:
+        limits = [0, 1] if dtype == "bool" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+        pool = [*limits, 0, *random.integers(*limits, 40, dtype).tolist()]
+    keys = [random.choice(np.array(pool, dtype), n) for n in counts]
+    flat = pa.array(np.concatenate(keys))
+    rows = pa.LargeListArray.from_arrays(
+        np.cumsum([0, *counts]), pa.StructArray.from_arrays([flat], ["key"])
+    )
+    pq.write_table(pa.table({"Row": rows}), cli.folder / "in.parquet")
+    modules = {
+        "a": select("Row", "Sorted", sort="Row.key"),
+        "b": define(least="argmin(Row.key)", most="argmax(Row.key)"),
+    }
+    cli.run(job(modules, ["Sorted.index", "least", "most"]))
+    assert output(cli).Sorted.index.to_list() == [
+        np.argsort(k, kind="stable").tolist() for k in keys
+    ]
+    assert output(cli).least.to_list() == [None, *map(np.argmin, keys[1:])]
+    assert output(cli).most.to_list() == [None, *map(np.argmax, keys[1:])]

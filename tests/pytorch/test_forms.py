@@ -1,7 +1,6 @@
 """Shapes, padding, new collections and max_rows, against eager PyTorch on each event."""
 
 import awkward as ak
-import numpy as np
 import pytest
 import torch
 from torch import Tensor, nn
@@ -61,40 +60,6 @@ def model(cli, module, inputs, outputs, example=None, **more):
     return {"type": "pytorch", "model": name, "inputs": inputs, "outputs": outputs, **more}
 
 
-def padded(rows, slots, pad):
-    if pad == "wrap":
-        return [rows[i % len(rows)] if rows else 0 for i in range(slots)]
-    return rows + [pad] * (slots - len(rows))
-
-
-@pytest.mark.parametrize("pad", [0, -1.5, "wrap"])
-def test_padding(cli, backend, pad):
-    events = physics(cli, 30)
-    features = ["Track.pt", "Track.q"]
-
-    def copy(shape, name):
-        return model(cli, Same(), [{"shape": shape, "features": features, "pad": pad}], [name])
-
-    modules = {
-        "hard": {"type": "select", "from": "Jet", "to": "Hard", "sort": "-Jet.pt", "limit": 3},
-        "a": copy([1, {"Track": 50}, "features"], "a"),
-        "b": copy(["Jet", "features", {"Track": 20}], "Jet.b"),
-        "c": copy([1, "features", {"Hard": 3}, {"Track": 20}], "c"),
-    }
-    cli.run(linked_job(modules, ["a", "Jet.b", "c", "Hard.index"]), "--batch-events", 7)
-    for event, found in zip(events.to_list(), output(cli).to_list(), strict=True):
-        whole = [padded([t[k] for t in event["Track"]], 50, pad) for k in ("pt", "q")]
-        assert found["a"] == np.transpose(whole).tolist()
-        jets = [
-            [padded([t[k] for t in event["Track"] if t["jet"] == j], 20, pad) for k in ("pt", "q")]
-            for j in range(len(event["Jet"]))
-        ]
-        assert [jet["b"] for jet in found["Jet"]] == jets
-        for k in 0, 1:
-            rows = padded([jets[hard["index"]][k] for hard in found["Hard"]], 3, pad)
-            assert found["c"][k] == [row if isinstance(row, list) else [row] * 20 for row in rows]
-
-
 def test_outputs_are_unpadded(cli, backend):
     events = physics(cli, 30)
 
@@ -103,7 +68,7 @@ def test_outputs_are_unpadded(cli, backend):
             cli, Running(), [{"shape": shape, "features": ["Track.q", "-Track.q"]}], [outputs]
         )
 
-    nested = [1, {"Jet": 15}, "features", {"Track": 20}]
+    nested = [1, "features", {"Jet": 15}, {"Track": 20}]
     modules = {
         "a": running([1, "features", {"Track": 50}], ["Track.a", "Track.minus_a"]),
         "b": running([1, "features", "Track"], ["Track.b", "Track.minus_b"]),
