@@ -35,3 +35,11 @@ def test_the_readme_job(cli, data):
     jets = ak.flatten(ak.from_parquet(cli.folder / "scores.parquet").Jet)
     assert len(jets) == 537
     np.testing.assert_allclose(jets.p_light + jets.p_b, 1, rtol=1e-6)
+
+
+def test_the_expressions(cli, data):
+    (cli.folder / "nano.parquet").symlink_to(data / "nano_dy.parquet")
+    cli.run(block("docs/expressions.md", "yaml"))
+    events = ak.from_parquet(data / "nano_dy.parquet", columns=["Jet_pt", "Jet_eta"])
+    good = events.Jet_pt[(events.Jet_pt > 25) & (abs(events.Jet_eta) < 2.4)]
+    np.testing.assert_allclose(output(cli).ht, ak.sum(good, axis=1), rtol=1e-6)
