@@ -16,6 +16,7 @@ endfunction()
 beamlet_ask_python(BEAMLET_PYTHON_PREFIX "import sys; print(sys.prefix)")
 if(EXISTS "${BEAMLET_PYTHON_PREFIX}/conda-meta")
   list(APPEND CMAKE_PREFIX_PATH ${BEAMLET_PYTHON_PREFIX})
+  list(APPEND CMAKE_INSTALL_RPATH ${BEAMLET_PYTHON_PREFIX}/lib)
 endif()
 
 # Makes the target dep::NAME, where the header and the library are both found.

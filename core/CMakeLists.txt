@@ -13,9 +13,11 @@ target_link_libraries(beamlet_objects
 add_library(beamlet_core SHARED)
 target_link_libraries(beamlet_core PRIVATE beamlet_objects)
 target_link_options(beamlet_core PRIVATE LINKER:-Bsymbolic-functions)
-target_include_directories(beamlet_core INTERFACE include)
-set_target_properties(beamlet_core PROPERTIES OUTPUT_NAME beamlet)
+target_include_directories(beamlet_core INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+set_target_properties(beamlet_core PROPERTIES OUTPUT_NAME beamlet EXPORT_NAME core)
+add_library(Beamlet::core ALIAS beamlet_core)
 
-add_executable(beamlet cli/main.c cli/arguments.c cli/progress.c)
+add_executable(beamlet cli/main.c cli/arguments.c cli/new.c cli/progress.c)
 target_include_directories(beamlet PRIVATE .)
 target_link_libraries(beamlet PRIVATE beamlet_core m)

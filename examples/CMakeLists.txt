@@ -3,4 +3,5 @@ target_link_libraries(predict PRIVATE beamlet_predictor)
 set_target_properties(predict PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 beamlet_plugin(handlers SOURCES handlers.c FOLDER ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(handlers_plugin PRIVATE m)
+
+beamlet_plugin(discriminant KERNELS discriminant.c FOLDER ${CMAKE_CURRENT_BINARY_DIR})

@@ -12,6 +12,7 @@ const char BL_USAGE[] =
     "  beamlet check JOB.yaml [OPTION]...  check it against its files and models; print the plan\n"
     "  beamlet inspect FILE [OPTION]...    show what an event file or a model holds\n"
     "  beamlet modules [TYPE]              list module types, or the parameters of one\n"
+    "  beamlet new NAME                    write a folder with a module of your own\n"
     "  beamlet --help | --version\n"
     "\n"
     "Options:\n"
@@ -37,7 +38,7 @@ static const struct {
 } COMMANDS[] = {
     [BL_RUN] = {"run", "a job file"},     [BL_CHECK] = {"check", "a job file"},
     [BL_INSPECT] = {"inspect", "a file"}, [BL_MODULES] = {"modules", NULL},
-    [BL_HELP] = {"help", NULL},
+    [BL_NEW_MODULE] = {"new", "a name"},  [BL_HELP] = {"help", NULL},
 };
 
 enum { SET = 256, BACKEND, THREADS, BATCH, SKIP, MAX, OVERWRITE, REPORT, DOT, VERSION };

@@ -10,6 +10,7 @@ typedef enum bl_command {
   BL_CHECK,
   BL_INSPECT,
   BL_MODULES,
+  BL_NEW_MODULE,
   BL_HELP,
   BL_SHOW_VERSION
 } bl_command;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/arguments.h"
+#include "cli/new.h"
 #include "cli/progress.h"
 
 static bl_job *_Atomic running;
@@ -64,12 +65,13 @@ static bl_status run(const bl_arguments *arguments, bl_error *error) {
   return status;
 }
 
-static bl_status obey(const bl_arguments *arguments, bl_error *error) {
+static bl_status obey(bl_arena *arena, const bl_arguments *arguments, bl_error *error) {
   switch (arguments->command) {
   case BL_RUN:
   case BL_CHECK: return run(arguments, error);
   case BL_INSPECT: return bl_inspect_with(arguments->operand, &arguments->inspect, stdout, error);
   case BL_MODULES: return bl_print_modules(arguments->operand, stdout, error);
+  case BL_NEW_MODULE: return bl_new_module(arena, arguments->operand, error);
   case BL_HELP: fputs(BL_USAGE, stdout); break;
   case BL_SHOW_VERSION: printf("beamlet %s\n", bl_version()); break;
   }
@@ -81,7 +83,7 @@ int main(int argc, char **argv) {
   bl_arguments arguments;
   bl_error error = {""};
   bl_status status = bl_arguments_parse(arena, argc, argv, &arguments, &error);
-  if (status == BL_OK) status = obey(&arguments, &error);
+  if (status == BL_OK) status = obey(arena, &arguments, &error);
   bl_arena_free(arena);
   if (status != BL_OK) fprintf(stderr, "beamlet: %s\n", error.message);
   /* Dying of the signal tells a shell loop to stop too. */

@@ -26,4 +26,5 @@ beamlet_plugin(arrow
   PROVIDES format:parquet format:arrow format:feather)
 target_include_directories(arrow_plugin SYSTEM PRIVATE ${parquet_INCLUDE})
 target_link_libraries(arrow_plugin PRIVATE ${parquet_LIBRARY} ${arrow_LIBRARY} dep::jansson)
-set_target_properties(arrow_plugin PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+cmake_path(GET arrow_LIBRARY PARENT_PATH lib)
+set_property(TARGET arrow_plugin APPEND PROPERTY INSTALL_RPATH ${lib})

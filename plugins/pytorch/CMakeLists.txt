@@ -1,3 +1,7 @@
+# All public headers are installed in one folder, so a plugin sees them all in the build tree too.
+target_include_directories(beamlet_core INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+
 # The reader and the module are C, and need no libtorch. The unit tests link the reader too.
 file(GLOB reader_sources CONFIGURE_DEPENDS file/*.c)
 add_library(pytorch_reader STATIC ${reader_sources})
@@ -6,12 +10,11 @@ target_link_libraries(pytorch_reader PUBLIC beamlet_core dep::zip dep::jansson)
 
 file(GLOB module_sources CONFIGURE_DEPENDS module/*.c)
 beamlet_plugin(pytorch SOURCES ${module_sources} PROVIDES module:pytorch service:network format:pt2)
-target_include_directories(pytorch_plugin PRIVATE include)
 target_link_libraries(pytorch_plugin PRIVATE pytorch_reader m ${CMAKE_DL_LIBS})
 
 # For programs that run a model on tensors of their own.
 add_library(beamlet_predictor SHARED predictor/predictor.c)
-target_include_directories(beamlet_predictor PUBLIC include)
+set_target_properties(beamlet_predictor PROPERTIES EXPORT_NAME predictor)
 target_link_libraries(beamlet_predictor PUBLIC beamlet_core PRIVATE pytorch_reader m)
 
 # PyTorch's own CMake package would demand the CUDA toolkit for a CUDA build.
@@ -40,4 +43,5 @@ beamlet_plugin(libtorch_shim SOURCES shim/allocator.cpp shim/engine.cpp shim/han
 # GCC warns wrongly about code that it inlines from libtorch's headers.
 target_compile_options(libtorch_shim_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(libtorch_shim_plugin PRIVATE .)
+set_property(TARGET libtorch_shim_plugin APPEND PROPERTY INSTALL_RPATH ${lib})
 target_link_libraries(libtorch_shim_plugin PRIVATE dep::torch ${CMAKE_DL_LIBS})

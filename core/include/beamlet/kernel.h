@@ -23,9 +23,15 @@
 #include "beamlet/module.h"
 #include "beamlet/portable.h"
 
-/* For a module's `devices`: those that this plugin has kernels for. CMake's beamlet_plugin sets
- * it. The simulated device runs the host's. */
-#ifndef BL_KERNEL_DEVICES
+/* For a module's `devices`: those that beamlet_plugin, in CMake, has compiled kernels for, and the
+ * simulated device, which runs the host's. */
+#if defined(BL_KERNELS_FOR_CUDA) && defined(BL_KERNELS_FOR_HIP)
+#define BL_KERNEL_DEVICES "cuda hip test"
+#elif defined(BL_KERNELS_FOR_CUDA)
+#define BL_KERNEL_DEVICES "cuda test"
+#elif defined(BL_KERNELS_FOR_HIP)
+#define BL_KERNEL_DEVICES "hip test"
+#else
 #define BL_KERNEL_DEVICES "test"
 #endif
 

@@ -1,8 +1,16 @@
-# Sets BEAMLET_HAS_CUDA where nvcc is found and accepts the C++ compiler.
+# Sets BEAMLET_HAS_CUDA where nvcc is found and accepts the C++ compiler, and BEAMLET_HIPCC.
+
+option(BEAMLET_CUDA "Compile for CUDA where the toolkit is found" ON)
+option(BEAMLET_HIP "Compile modules' kernels for HIP where hipcc is found" ON)
+
+if(BEAMLET_HIP)
+  find_program(BEAMLET_HIPCC hipcc PATHS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin)
+  set(CMAKE_HIP_ARCHITECTURES gfx90a gfx1030 CACHE STRING "AMD GPU architectures")
+endif()
 
 if(BEAMLET_CUDA)
   include(CheckLanguage)
-  if(NOT CMAKE_CUDA_HOST_COMPILER)
+  if(CMAKE_CXX_COMPILER AND NOT CMAKE_CUDA_HOST_COMPILER)
     set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
   endif()
   check_language(CUDA)
@@ -15,11 +23,10 @@ if(BEAMLET_CUDA AND CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
-  find_package(CUDAToolkit REQUIRED)
   if(BEAMLET_WERROR)
     add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
   endif()
   set(BEAMLET_HAS_CUDA ON)
-else()
-  message(STATUS "No usable CUDA toolkit: the cuda backend is not built")
+elseif(BEAMLET_CUDA)
+  message(STATUS "No usable CUDA toolkit: nothing is compiled for CUDA")
 endif()
