@@ -20,6 +20,7 @@ if(BEAMLET_HAS_CUDA)
   add_subdirectory(backends/cuda)
 endif()
 add_subdirectory(plugins/arrow)
+add_subdirectory(plugins/lookup)
 add_subdirectory(plugins/pytorch)
 include(cmake/Package.cmake)
 

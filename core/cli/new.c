@@ -79,13 +79,21 @@ static bl_status copy(const project *p, const char *file, bl_error *error) {
   return good ? BL_OK : BL_FAIL(error, BL_ERR_OUTPUT, "%s: %s", to, strerror(cause));
 }
 
+/* As one word of a shell command. */
+static void put_quoted(const char *text) {
+  const char *quote = text[strspn(text, LETTERS "0123456789_-./")] ? "'" : "";
+  fputs(quote, stdout);
+  for (; *text; text++) printf(*text == '\'' ? "'\\%c'" : "%c", *text);
+  fputs(quote, stdout);
+}
+
 bl_status bl_new_module(bl_arena *arena, const char *folder, bl_error *error) {
   char program[PATH_MAX];
   if (!realpath("/proc/self/exe", program)) {
     return BL_FAIL(error, BL_ERR_INPUT, "cannot find this program: %s", strerror(errno));
   }
   project p = {arena, folder, basename(bl_arena_printf(arena, "%s", folder)),
-               dirname(dirname(program))};
+               dirname(dirname(bl_arena_printf(arena, "%s", program)))};
   BL_TRY(check_name(&p, error));
   if (mkdir(folder, 0777) != 0) {
     return BL_FAIL(error, BL_ERR_OUTPUT, "cannot make the folder %s: %s", folder, strerror(errno));
@@ -99,9 +107,9 @@ bl_status bl_new_module(bl_arena *arena, const char *folder, bl_error *error) {
   }
   printf(
       "Wrote %s, with its CMakeLists.txt, a job and a test. In that folder, run:\n\n"
-      "  cmake -B build && cmake --build build\n"
-      "  beamlet run job.yaml\n"
-      "  ctest --test-dir build\n",
+      "  cmake -B build && cmake --build build\n  ",
       path_of(&p, FILES[0]));
+  put_quoted(program);
+  printf(" run job.yaml\n  ctest --test-dir build\n");
   return BL_OK;
 }

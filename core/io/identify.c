@@ -31,6 +31,16 @@ bl_status bl_format_open(const bl_format *format, const char *path, const char *
   return BL_FAIL(error, BL_ERR_INPUT, "not a file of events");
 }
 
+bl_status bl_reader_open(bl_registry *registry, const char *path, bl_reader **reader,
+                         bl_error *error) {
+  bl_arena *arena = bl_arena_new();
+  const bl_format *format = NULL;
+  bl_status status = bl_format_of(arena, registry, path, &format, error);
+  bl_arena_free(arena);
+  BL_TRY(status);
+  return bl_format_open(format, path, NULL, reader, &(bl_trees){0}, error);
+}
+
 bl_status bl_file_sha256(bl_arena *arena, const char *path, const char **digest, bl_error *error) {
   FILE *file = fopen(path, "rbe");
   if (!file) return BL_FAIL(error, BL_ERR_MODULE, "%s: %s", path, strerror(errno));

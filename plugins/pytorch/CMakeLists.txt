@@ -9,7 +9,8 @@ target_include_directories(pytorch_reader PUBLIC .)
 target_link_libraries(pytorch_reader PUBLIC beamlet_core dep::zip dep::jansson)
 
 file(GLOB module_sources CONFIGURE_DEPENDS module/*.c)
-beamlet_plugin(pytorch SOURCES ${module_sources} PROVIDES module:pytorch service:network format:pt2)
+beamlet_plugin(pytorch SOURCES ${module_sources}
+  PROVIDES module:pytorch service:network format:pt2 format:pt)
 target_link_libraries(pytorch_plugin PRIVATE pytorch_reader m ${CMAKE_DL_LIBS})
 
 # For programs that run a model on tensors of their own.

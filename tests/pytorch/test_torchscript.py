@@ -249,5 +249,6 @@ def test_a_damaged_weight_is_refused(cli):
     net = mlp()
     modules = {"net": entry(cli, "net", torch.jit.script(net))}
     path, weight = cli.folder / "net.pt", net[0].weight.detach().numpy().tobytes()
+    assert "a model from torch.jit.save" in cli("inspect", path).stdout
     path.write_bytes(path.read_bytes().replace(weight, weight[::-1]))
     assert "is damaged" in cli.run(job(modules), code=4).stderr

@@ -102,6 +102,10 @@ typedef struct bl_format {
                                bl_trees *trees, bl_error *error);
 } bl_format;
 
+/* For a module that reads a file of its own: opens it in the format that its extension picks. */
+BL_API BL_MUST_USE bl_status bl_reader_open(bl_registry *registry, const char *path,
+                                            bl_reader **reader, bl_error *error);
+
 /* A source that needs no file: `source: {type: NAME, ...}`. */
 typedef struct bl_generator {
   const char *name;

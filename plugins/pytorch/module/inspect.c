@@ -57,10 +57,7 @@ static void print_code(const bl_model *model, const bl_code *code, FILE *out) {
   fputc('\n', out);
 }
 
-static bl_status inspect(const char *path, FILE *out, bl_error *error) {
-  bl_model *model = NULL;
-  BL_TRY(bl_model_new(path, NULL, &model, error));
-  fprintf(out, "%s: a model from %s\n", path, model->origin);
+static void print_model(const bl_model *model, FILE *out) {
   print_ports(model, "inputs", model->inputs, model->n_inputs, out);
   print_limits(model, out);
   print_ports(model, "outputs", model->outputs, model->n_outputs, out);
@@ -71,6 +68,17 @@ static bl_status inspect(const char *path, FILE *out, bl_error *error) {
   }
   fprintf(out, "\ncode\n%s", model->n_codes ? "" : "  none\n");
   for (size_t i = 0; i < model->n_codes; i++) print_code(model, &model->codes[i], out);
+}
+
+static bl_status inspect(const char *path, FILE *out, bl_error *error) {
+  bl_model *model = NULL;
+  BL_TRY(bl_model_new(path, NULL, &model, error));
+  fprintf(out, "%s: a model from %s\n", path, model->origin);
+  if (model->script) {
+    fputs("It records no shapes or dtypes; `beamlet check` tries it with a job's inputs.\n", out);
+  } else {
+    print_model(model, out);
+  }
   bl_model_free(model);
   return BL_OK;
 }
@@ -137,3 +145,4 @@ static bl_status inspect_json(const char *path, FILE *out, bl_error *error) {
 }
 
 const bl_format bl_pt2_format = {.name = "pt2", .inspect = inspect, .inspect_json = inspect_json};
+const bl_format bl_pt_format = {.name = "pt", .inspect = inspect, .inspect_json = inspect_json};

@@ -3,7 +3,7 @@
 
 #include "beamlet/format.h"
 
-/* `beamlet inspect MODEL.pt2`. It runs none of the file's code. */
-extern const bl_format bl_pt2_format;
+/* `beamlet inspect MODEL.pt2`, or `MODEL.pt`. It runs none of the file's code. */
+extern const bl_format bl_pt2_format, bl_pt_format;
 
 #endif

@@ -73,4 +73,5 @@ static const bl_module PYTORCH = {
     .resume = bl_inference_resume,
 };
 
-BL_PLUGIN({BL_MODULE, &PYTORCH}, {BL_SERVICE, &bl_pytorch_networks}, {BL_FORMAT, &bl_pt2_format});
+BL_PLUGIN({BL_MODULE, &PYTORCH}, {BL_SERVICE, &bl_pytorch_networks}, {BL_FORMAT, &bl_pt2_format},
+          {BL_FORMAT, &bl_pt_format});

@@ -133,15 +133,16 @@ static bl_status check_count(size_t has, size_t wanted, const char *what, bl_err
                  has == 1 ? "" : "s", wanted);
 }
 
-static bool takes_any_rows(const bl_loaded *loaded) {
-  const bl_model *file = loaded->file;
-  bool any = file->rows.rowwise && !file->n_guards && !loaded->code->n_guards;
-  for (const bl_symbol *s = file->symbols; s < file->symbols + file->n_symbols; s++) {
-    any &= s->least <= 1 && s->most == INT64_MAX;
-  }
-  for (size_t i = 0; i < file->n_inputs; i++) {
-    const bl_value *value = file->inputs[i].value;
-    any &= value->rank > 0 && value->shape[0]->op == BL_SIZE_SYMBOL;
+/* Rows are neither padded nor split here, so the code must take few and many. */
+static bool takes_any_rows(const network *n, bl_arena *arena) {
+  static const int64_t ROWS[] = {1, 2, 3, 1 << 20};
+  const bl_model *file = n->loaded->file;
+  int64_t *symbols = BL_NEW(arena, int64_t, file->n_symbols);
+  bool any = file->rows.rowwise && !file->n_guards;
+  for (size_t i = 0; any && i < BL_COUNT(ROWS); i++) {
+    bl_error ignored;
+    any = bl_model_admits(file, n->loaded->code, inputs_with(n, arena, ROWS[i]), symbols,
+                          &ignored) == BL_OK;
   }
   return any;
 }
@@ -164,7 +165,7 @@ static bl_status load(network *n, bl_setup *setup, bl_error *error) {
   if (!file->has_graph && !file->script) {
     BL_TRY(bl_trial_rows(n->loaded, setup, &shapes, (int64_t[2]){0}, error));
   }
-  n->face = (bl_network){takes_any_rows(n->loaded), run, session_free};
+  n->face = (bl_network){takes_any_rows(n, bl_setup_arena(setup)), run, session_free};
   return BL_OK;
 }
 

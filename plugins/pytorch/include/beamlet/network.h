@@ -17,7 +17,7 @@ typedef struct bl_network_spec {
 /* The job owns it, and all threads share it. */
 typedef struct bl_network bl_network;
 struct bl_network {
-  /* The file proves that the rows of many events may go in one call, in any number. Otherwise a
+  /* The file proves that the rows of many events may go in one call. Otherwise a
    * module must make one call for each event. */
   bool rowwise;
 
