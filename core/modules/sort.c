@@ -1,6 +1,6 @@
 #include "modules/sort.h"
 
-enum { LANES = 4, FEW_NARROW = 64, FEW_WIDE = 8 };
+enum { LANES = 4, FEW_NARROW = 64, FEW_WIDE = 40 };
 
 typedef int32_t lanes __attribute__((vector_size(LANES * sizeof(int32_t))));
 
@@ -33,34 +33,30 @@ static void sort_few(const bl_keyed *from, int64_t n, bool narrow, bl_keyed *to)
   for (int64_t i = 0; i < n; i++) to[ranks[i] + ties[ranks[i]]++] = from[i];
 }
 
-static void merge(const bl_keyed *left, const bl_keyed *right, const bl_keyed *end, bl_keyed *to) {
-  const bl_keyed *middle = right;
-  while (left < middle && right < end) {
-    bool later = right->key < left->key;
-    *to++ = *(later ? right : left);
-    right += later;
-    left += !later;
-  }
-  while (left < middle) *to++ = *left++;
-  while (right < end) *to++ = *right++;
+enum { DIGITS = 256 };
+
+static size_t digit_of(int64_t key, int place) {
+  return (uint64_t)(key ^ INT64_MIN) >> (8 * place) & (DIGITS - 1);
 }
 
-/* Gives whichever of the two arrays holds the result. */
-static const bl_keyed *sort(bl_keyed *items, int64_t n, bool narrow, bl_keyed *spare) {
-  int64_t few = narrow ? FEW_NARROW : FEW_WIDE;
-  for (int64_t first = 0; first < n; first += few) {
-    sort_few(items + first, n - first < few ? n - first : few, narrow, spare + first);
-  }
-  for (int64_t width = few; width < n; width *= 2) {
-    bl_keyed *from = spare;
+/* A radix sort, which gives whichever of the two arrays holds the result. */
+static const bl_keyed *sort_many(bl_keyed *items, int64_t n, bool narrow, bl_keyed *spare) {
+  for (int place = narrow ? 4 : 0; place < 8; place++) {
+    int64_t next[DIGITS + 1] = {0};
+    for (int64_t i = 0; i < n; i++) next[digit_of(items[i].key, place) + 1]++;
+    if (next[digit_of(items->key, place) + 1] == n) continue;
+    for (size_t d = 1; d < DIGITS; d++) next[d] += next[d - 1];
+    for (int64_t i = 0; i < n; i++) spare[next[digit_of(items[i].key, place)]++] = items[i];
+    bl_keyed *sorted = spare;
     spare = items;
-    items = from;
-    for (int64_t first = 0; first < n; first += 2 * width) {
-      int64_t middle = first + width < n ? first + width : n;
-      merge(from + first, from + middle, from + (middle + width < n ? middle + width : n),
-            spare + first);
-    }
+    items = sorted;
   }
+  return items;
+}
+
+static const bl_keyed *sort(bl_keyed *items, int64_t n, bool narrow, bl_keyed *spare) {
+  if (n > (narrow ? FEW_NARROW : FEW_WIDE)) return sort_many(items, n, narrow, spare);
+  sort_few(items, n, narrow, spare);
   return spare;
 }
 

@@ -78,18 +78,22 @@ static void add_drops(scheduler *s) {
   bl_plan *plan = s->plan;
   const bl_step *steps = plan->steps;
   size_t n_steps = plan->n_steps;
+  bl_step **drops = BL_NEW(plan->arena, bl_step *, plan->n_instances + 1); /* by last user */
+  size_t *n_drops = BL_NEW(plan->arena, size_t, plan->n_instances + 1);
+  for (int block = 0; block < (int)plan->schema.n_blocks; block++) {
+    for (bl_side side = plan->schema.blocks[block].pinned; side <= BL_DEVICE; side++) {
+      size_t user = s->last_user[block][side];
+      if (!s->acquired[block][side]) continue;
+      *BL_PUSH(plan->arena, drops[user], n_drops[user]) = (bl_step){.kind = BL_STEP_DROP, .block = block, .side = side};
+    }
+  }
   plan->steps = NULL;
   plan->n_steps = 0;
   for (size_t i = 0; i < n_steps; i++) {
     s->user = steps[i].instance;
     add(s, steps[i]);
     if (!s->user || (i + 1 < n_steps && steps[i + 1].instance == s->user)) continue;
-    for (int block = 0; block < (int)plan->schema.n_blocks; block++) {
-      for (bl_side side = plan->schema.blocks[block].pinned; side <= BL_DEVICE; side++) {
-        if (!s->acquired[block][side] || s->last_user[block][side] != s->user->index) continue;
-        add(s, (bl_step){.kind = BL_STEP_DROP, .block = block, .side = side});
-      }
-    }
+    for (size_t d = 0; d < n_drops[s->user->index]; d++) add(s, drops[s->user->index][d]);
   }
 }
 

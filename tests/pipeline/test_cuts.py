@@ -228,7 +228,7 @@ def test_bad_modules(cli, module, message):
 )
 def test_sorting_is_stable_for_every_dtype(cli, dtype):
     random = np.random.default_rng(1)
-    counts = [0, 1, 2, 7, 8, 9, 63, 64, 65, 129, 1000]
+    counts = [0, 1, 2, 7, 8, 9, 40, 41, 64, 65, 129, 1000]
     if dtype.startswith("float"):
         pool = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, *random.normal(size=40)]
     else:
