@@ -116,26 +116,44 @@ bl_registry *bl_registry_new(bl_arena *arena) {
   }
   const char *variable = getenv("BEAMLET_PLUGIN_PATH");
   char *rest = bl_arena_printf(arena, "%s", variable ? variable : "");
-  /* strtok_r skips empty entries, which a shell would take for the working directory. */
-  for (char *folder; (folder = strtok_r(rest, ":", &rest));) scan_folder(registry, folder);
+  for (char *folder; (folder = strsep(&rest, ":"));) {
+    if (*folder) scan_folder(registry, folder); /* to a shell, "" is the working directory */
+  }
   return registry;
+}
+
+static bl_status check_version(const bl_plugin *plugin, const char *path, bl_error *error) {
+  if (plugin->version == BL_INTERFACE_VERSION) return BL_OK;
+  return BL_FAIL(error, BL_ERR_MODULE,
+                 "%s was built for interface version %u, but this Beamlet has version %d; "
+                 "rebuild the plugin",
+                 path, plugin->version, BL_INTERFACE_VERSION);
+}
+
+/* A plugin for another version may call functions that this one lacks. */
+static bl_status explain_failure(const char *file, const char *path, bl_error *error) {
+  bl_error_set(error, "cannot load a plugin: %s", dlerror());
+  void *library = dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+  const bl_plugin *plugin = library ? dlsym(library, "bl_plugin_entry") : NULL;
+  if ((!plugin || check_version(plugin, path, error) == BL_OK) &&
+      strstr(error->message, "undefined symbol: bl_")) {
+    bl_error_append(error, "; rebuild it for this Beamlet's interface version, %d",
+                    BL_INTERFACE_VERSION);
+  }
+  if (library) dlclose(library);
+  return BL_ERR_MODULE;
 }
 
 bl_status bl_registry_load(bl_registry *registry, const char *path, bl_error *error) {
   /* Without a slash, dlopen would search the system's folders. */
   const char *file = strchr(path, '/') ? path : bl_arena_printf(registry->arena, "./%s", path);
   void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return BL_FAIL(error, BL_ERR_MODULE, "cannot load a plugin: %s", dlerror());
+  if (!library) return explain_failure(file, path, error);
   const bl_plugin *plugin = dlsym(library, "bl_plugin_entry");
   if (!plugin) {
     return BL_FAIL(error, BL_ERR_MODULE, "%s is not a Beamlet plugin: it has no BL_PLUGIN", path);
   }
-  if (plugin->version != BL_INTERFACE_VERSION) {
-    return BL_FAIL(error, BL_ERR_MODULE,
-                   "%s was built for interface version %u, but this Beamlet has version %d; "
-                   "rebuild the plugin",
-                   path, plugin->version, BL_INTERFACE_VERSION);
-  }
+  BL_TRY(check_version(plugin, path, error));
   return add_offers(registry, plugin, path, error);
 }
 

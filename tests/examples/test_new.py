@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from conftest import BUILD, ROOT
-from events import output
+from events import output, toy_job
 
 CMAKE = next(
     line.split("=", 1)[1]
@@ -108,6 +108,21 @@ def test_the_same_source_compiles_for_hip(cli):
     source = cli.folder / "tag-2.c"
     source.write_text(source.read_text().replace("(float, gain)", "(double, gain)"))
     assert "is from another build" in probe(cli, "hip", flags).stdout
+
+
+@pytest.mark.parametrize(
+    ("body", "binding", "message"),
+    [
+        ("", "now", "was built for interface version 1, but this Beamlet has version "),
+        ("bl_gone();", "lazy", "was built for interface version 1, but this Beamlet has version "),
+        ("bl_gone();", "now", "bl_gone; rebuild it for this Beamlet's interface version, "),
+    ],
+)
+def test_a_plugin_for_another_interface_is_refused(cli, body, binding, message):
+    source = f"int bl_plugin_entry[8] = {{1}}; void bl_gone(void); void f(void) {{ {body} }}"
+    (cli.folder / "old.c").write_text(source)
+    shell(f"cc -shared -fPIC -Wl,-z,{binding} old.c -o old.so", cli.folder)
+    assert message in cli.run(toy_job(1) | {"plugins": ["old.so"]}, code=4).stderr
 
 
 @pytest.mark.parametrize(
