@@ -1,4 +1,4 @@
-"""Saves events.parquet in the working directory, with random values of all that the examples read."""
+"""Saves events.parquet in the working directory, with random values for the examples."""
 
 import awkward as ak
 import numpy as np

@@ -17,10 +17,9 @@ BL_INLINE void copy_rows(char *restrict to, const char *from, const int64_t *map
 #pragma GCC unroll 4
   for (int64_t i = 0; i < rows; i++, to += size) {
     if (gaps && size <= sizeof nothing) {
-      uintptr_t source = (uintptr_t)from + (size_t)map[i] * size;
-      memcpy(to,
-             (const void *)(source ^ ((source ^ (uintptr_t)&nothing) & (uintptr_t)(map[i] >> 63))),
-             size);
+      const char *sources[] = {from + (size_t)(map[i] & ~(map[i] >> 63)) * size,
+                               (const char *)&nothing};
+      memcpy(to, sources[map[i] < 0], size);
     } else if (gaps && map[i] < 0) {
       memset(to, absent, size);
     } else {

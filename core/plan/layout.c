@@ -61,7 +61,8 @@ static bool can_link(const bl_column_def *columns, bl_column left, bl_column rig
 /* Links each pair that it can, so a wish that conflicts with an earlier one is met in part. */
 static void grant_wishes(bl_plan *plan, bool inputs) {
   bl_column_def *columns = plan->schema.columns;
-  for (const bl_wish *wish = plan->wishes; wish < plan->wishes + plan->n_wishes; wish++) {
+  for (size_t w = 0; w < plan->n_wishes; w++) {
+    const bl_wish *wish = &plan->wishes[w];
     if (wish->inputs != inputs || !wish->instance->needed) continue;
     for (size_t i = 1; i < wish->n_columns; i++) {
       bl_column left = wish->columns[i - 1];

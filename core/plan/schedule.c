@@ -84,7 +84,8 @@ static void add_drops(scheduler *s) {
     for (bl_side side = plan->schema.blocks[block].pinned; side <= BL_DEVICE; side++) {
       size_t user = s->last_user[block][side];
       if (!s->acquired[block][side]) continue;
-      *BL_PUSH(plan->arena, drops[user], n_drops[user]) = (bl_step){.kind = BL_STEP_DROP, .block = block, .side = side};
+      *BL_PUSH(plan->arena, drops[user], n_drops[user]) =
+          (bl_step){.kind = BL_STEP_DROP, .block = block, .side = side};
     }
   }
   plan->steps = NULL;

@@ -45,10 +45,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   bl_error error = {""};
   bl_status status =
       bl_job_new(path, &(bl_job_options){SETS, BL_COUNT(SETS), .limited = false}, &job, &error);
-  if (status == BL_OK) status = bl_job_run(job, &error);
-  /* Whatever passes the checks must have kernels. */
-  if (status != BL_OK && (!error.message[0] || strstr(error.message, "row by row") ||
-                          strstr(error.message, "handler") || strstr(error.message, "operator "))) {
+  bool refused = status == BL_ERR_CONFIG;
+  /* Whatever passes the checks must have kernels, and only the data can stop it then. */
+  if (status == BL_OK) refused = (status = bl_job_run(job, &error)) == BL_ERR_MODULE;
+  if (status != BL_OK && (!refused || !error.message[0])) {
     fprintf(stderr, "%s\n", error.message);
     abort();
   }

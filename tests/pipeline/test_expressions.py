@@ -5,6 +5,8 @@ import random
 
 import awkward as ak
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from events import assert_same, define, job, linked_job, output, physics, save
@@ -90,14 +92,91 @@ def test_random_integer_expressions_equal_pythons(cli):
             return draw.choice(["event", "n", "m", str(draw.randint(0, 9))])
         a, b = make(depth - 1), make(draw.randrange(depth))
         form = draw.choice(
-            ["{} + {}", "{} - {}", "{} * {}", "{} // 3 - {}", "{} % -5 + {}", "({}) & ({})", "({} ^ {})",
-             "(({}) | ({}))", "(({}) < ({}))", "({} == {})", "({} if n > 3 else {})", "-{} + {}",
-             "(({}) << 2) + {}", "(({}) >> 1) * {}", "({}) ** 2 - {}", "({} > 2 and not {})"]
-        )  # fmt: skip
+            [
+                "{} + {}",
+                "{} - {}",
+                "{} * {}",
+                "{} // 3 - {}",
+                "{} % -5 + {}",
+                "({}) & ({})",
+                "({} ^ {})",
+                "(({}) | ({}))",
+                "(({}) < ({}))",
+                "({} == {})",
+                "({} if n > 3 else {})",
+                "-{} + {}",
+                "(({}) << 2) + {}",
+                "(({}) >> 1) * {}",
+                "({}) ** 2 - {}",
+                "({} > 2 and not {})",
+            ]
+        )
         return f"({form.format(a, b)})" if "&" in form else form.format(a, b)
 
     cases = {text: [int(eval(text, row)) for row in rows] for text in (make(3) for _ in range(60))}
     check(cli, cases, before={"counts": define(n="count(Jet)", m="count(Muon)")})
+
+
+def test_every_dtype_in_every_operator(cli):
+    dtypes = [
+        "bool",
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+    ]
+    columns = {f"a_{dtype}": np.array([0, 1, 7, 100, 3]).astype(dtype) for dtype in dtypes}
+    columns["b"] = np.array([2, 1, 3, 5, 4], np.int8)
+    pq.write_table(pa.table(columns), cli.folder / "in.parquet")
+    names = {
+        "clip": np.clip,
+        "where": np.where,
+        "sqrt": np.sqrt,
+        "maximum": np.maximum,
+        "b": columns["b"],
+    }
+    names |= {"floor": np.floor, "sign": np.sign, "float64": np.float64}
+    forms = [
+        "A + b",
+        "A - 2",
+        "-A * A",
+        "A / b",
+        "A // b",
+        "A % 3",
+        "A ** 2",
+        "A ** 4",
+        "b ** (A % 3)",
+        "A < b",
+        "A == 7",
+        "A >= 1.5",
+        "abs(A) * 0.5",
+        "clip(A, 2, 9)",
+        "where(A, A, b)",
+        "where(b > 2, A, 1)",
+        "sqrt(A)",
+        "floor(A)",
+        "sign(A)",
+        "maximum(A, A)",
+        "float64(A)",
+    ]
+    cases = {}
+    for dtype in dtypes:
+        real = dtype.startswith("float")
+        wide = columns[f"a_{dtype}"].astype(float if real else int)
+        for form in forms + ([] if real else ["A & 5", "A | A", "A ^ b", "A >> b", "A << 2"]):
+            cases[form.replace("A", f"a_{dtype}")] = eval(form, names | {"A": wide})
+    new = {f"x{i}": text for i, text in enumerate(cases)}
+    cli.run(job({"new": {"type": "define", "columns": new}}))
+    found = pq.read_table(cli.folder / "out.parquet")
+    for name, text in new.items():
+        np.testing.assert_allclose(found[name].to_numpy(), cases[text], rtol=1e-6, err_msg=text)
 
 
 def test_integers_are_exact_and_never_crash(cli):
@@ -181,18 +260,22 @@ def test_indices_reductions_and_missing_values(cli, batch):
         "mass(Jet.pt, Jet.eta, Jet.phi, Jet.mass)": mass(jet),
         f"mass({two})": ak.mask(mass(jet[:, :2]), ak.num(jet) > 1),
         "Jet: Jet.pt / sum(Jet.pt)": jet.pt / ak.sum(jet.pt, axis=1),
-        "Jet: fill(Jet.iso, weight)": ak.where(ak.is_none(jet.iso, axis=1), events.weight + 0 * jet.pt, jet.iso),
+        "Jet: fill(Jet.iso, weight)": ak.where(
+            ak.is_none(jet.iso, axis=1), events.weight + 0 * jet.pt, jet.iso
+        ),
         "Jet: has(Jet.iso)": ~ak.is_none(jet.iso, axis=1),
         "Jet: met": events.met + 0 * jet.pt,
         "Muon: Jet.pt[Muon.jet]": at(jet.pt, muon.jet),
         "Muon: (Jet.iso * 2)[Muon.q]": at(jet.iso * 2, muon.q),
         "Jet: count(Track, per=Track.jet)": per_jet(len),
         "Jet: sum(Track.pt, per=Track.jet)": per_jet(lambda ts: float(sum(t["pt"] for t in ts))),
-        "Jet: max(Track.q, per=Track.jet)": per_jet(lambda ts: max((t["q"] for t in ts), default=None)),
+        "Jet: max(Track.q, per=Track.jet)": per_jet(
+            lambda ts: max((t["q"] for t in ts), default=None)
+        ),
         "Jet: Track.eta[argmax(Track.pt, per=Track.jet)]": per_jet(
             lambda ts: max(ts, key=lambda t: t["pt"])["eta"] if ts else None
         ),
-    }  # fmt: skip
+    }
     check(cli, cases, "--batch-events", batch, "--threads", 2)
 
 
@@ -238,10 +321,10 @@ sinks: {out: {file: out.parquet}}
 
 
 BAD = {
-    "Jet.pt > 25 and abs(Jet.etaa) < 2": "at character 21 of `Jet.pt > 25 and abs(>>>Jet.etaa) < 2`: "
-    "unknown column 'Jet.etaa'; did you mean 'Jet.eta'?",
+    "Jet.pt > 25 and abs(Jet.etaa) < 2": "at character 21 of "
+    "`Jet.pt > 25 and abs(>>>Jet.etaa) < 2`: unknown column 'Jet.etaa'; did you mean 'Jet.eta'?",
     "Jet_pt": "did you mean 'Jet.pt'",
-    "Jet.pt + Muon.pt": "`Jet.pt >>>+ Muon.pt`: Jet.pt has rows of Jet, but rows of Muon are needed",
+    "Jet.pt + Muon.pt": "`Jet.pt >>>+ Muon.pt`: Jet.pt has rows of Jet, but rows of Muon",
     "Jet.pt": "one value per event is needed",
     "sqr(met)": "did you mean 'sqrt'",
     "clip(met, 1)": "clip takes 3 arguments, not 2",

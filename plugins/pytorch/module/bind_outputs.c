@@ -157,7 +157,7 @@ static bl_status make_collection(const bl_inference *m, bl_setup *setup, const c
   for (size_t a = 0; a < m->n_axes; a++) {
     bl_nearest_try(&nearest, bl_setup_column(setup, m->axes[a].column).collection_name);
   }
-  if (nearest.distance > 1 || strlen(nearest.best) < 3)
+  if (!nearest.best || nearest.distance > 1 || strlen(nearest.best) < 3)
     return bl_setup_collection(setup, name, error);
   return BL_FAIL(
       error, BL_ERR_CONFIG,
