@@ -33,24 +33,51 @@ static void mark_ambiguous(bl_schema *schema) {
   }
 }
 
-void bl_name_branches(bl_schema *schema, const bl_branch *branches, size_t n_branches) {
+/* The counters' names, without their first letter. */
+typedef struct counters {
+  const char **names;
+  size_t count;
+} counters;
+
+/* Gives a jagged branch its collection, unless it has one. */
+static void group(bl_branch *b, const counters *counted, bl_arena *arena) {
+  if (!b->jagged || b->collection) return;
+  size_t length = collection_length(b->name, counted->names, counted->count);
+  b->collection = bl_arena_printf(arena, "%.*s", (int)length, b->name);
+  b->name = b->name[length] ? b->name + length + 1 : "value";
+}
+
+static const char *full_name(const bl_branch *b, bl_arena *arena) {
+  return b->collection ? bl_arena_printf(arena, "%s.%s", b->collection, b->name) : b->name;
+}
+
+static bl_branch name_branch(const bl_branch *stored, const counters *counted,
+                             const bl_renames *renames, bl_arena *arena) {
+  bl_branch b = *stored;
+  group(&b, counted, arena);
+  if (!renames || renames->n_rules == 0) return b;
+  const char *name =
+      bl_rename(renames, full_name(&b, arena), full_name(stored, arena), b.collection, arena);
+  if (!name) return b;
+  const char *dot = b.jagged ? strchr(name, '.') : NULL;
+  b.collection = dot ? bl_arena_printf(arena, "%.*s", (int)(dot - name), name) : NULL;
+  b.name = dot ? dot + 1 : name;
+  group(&b, counted, arena);
+  return b;
+}
+
+void bl_name_branches(bl_schema *schema, const bl_branch *branches, size_t n_branches,
+                      const bl_renames *renames) {
   bl_arena *arena = schema->arena;
-  const char **counted = NULL;
-  size_t n_counted = 0;
+  counters counted = {0};
   for (const bl_branch *b = branches; b < branches + n_branches; b++) {
     if (!b->jagged && (b->name[0] == 'n' || b->name[0] == 'N')) {
-      *BL_PUSH(arena, counted, n_counted) = b->name + 1;
+      *BL_PUSH(arena, counted.names, counted.count) = b->name + 1;
     }
   }
   for (const bl_branch *b = branches; b < branches + n_branches; b++) {
-    const char *collection = b->collection;
-    const char *member = b->name;
-    if (b->jagged && !collection) {
-      size_t length = collection_length(b->name, counted, n_counted);
-      collection = bl_arena_printf(arena, "%.*s", (int)length, b->name);
-      member = b->name[length] ? b->name + length + 1 : "value";
-    }
-    bl_column column = bl_schema_add(schema, collection, member, &b->type);
+    bl_branch named = name_branch(b, &counted, renames, arena);
+    bl_column column = bl_schema_add(schema, named.collection, named.name, &b->type);
     schema->columns[column].nullable = b->nullable;
     if (b->unreadable) {
       schema->columns[column].unreadable = bl_arena_printf(arena, "%s", b->unreadable);

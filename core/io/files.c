@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -24,8 +25,7 @@ bl_status bl_files_add_output(bl_files *files, const char *path, bl_output **out
   bl_arena *arena = files->arena;
   const char *name = basename(bl_arena_printf(arena, "%s", path));
   bl_output *fresh = BL_NEW(arena, bl_output, 1);
-  *fresh =
-      (bl_output){.path = path, .parent = dirname(bl_arena_printf(arena, "%s", path)), .lock = -1};
+  *fresh = (bl_output){.path = path, .parent = dirname(bl_arena_printf(arena, "%s", path))};
   fresh->work = bl_arena_printf(arena, "%s/.%s.beamlet", fresh->parent, name);
   fresh->temporary = bl_arena_printf(arena, "%s/unfinished-%d", fresh->work, (int)getpid());
   if (stat(fresh->parent, &fresh->parent_stat) != 0) return cannot("use its folder", path, error);
@@ -89,7 +89,12 @@ static bl_status claim(bl_files *files, bl_output *output, bl_error *error) {
     close(lock);
     return BL_FAIL(error, BL_ERR_OUTPUT, "%s is being written by another process", output->path);
   }
-  output->lock = lock;
+  /* A map holds the lock as well as a descriptor does, and a job may have thousands of outputs. */
+  void *map = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, lock, 0);
+  bl_status status = map == MAP_FAILED ? cannot("lock", output->path, error) : BL_OK;
+  close(lock);
+  BL_TRY(status);
+  output->lock = map;
   clear_folder(output->work);
   return BL_OK;
 }
@@ -106,7 +111,7 @@ bl_status bl_files_claim(bl_files *files, bl_error *error) {
 
 bl_status bl_files_folder(bl_files *files, const char **path, bl_error *error) {
   const char *parent = files->scratch;
-  if (files->n_outputs && files->outputs[0]->lock >= 0) parent = files->outputs[0]->work;
+  if (files->n_outputs && files->outputs[0]->lock) parent = files->outputs[0]->work;
   if (!parent) {
     const char *root = getenv("TMPDIR");
     char *name =
@@ -136,14 +141,18 @@ static int rename_new(const char *from, const char *to) {
 bl_status bl_files_publish(bl_files *files, bl_error *error) {
   for (size_t i = 0; i < files->n_outputs; i++) {
     const bl_output *output = files->outputs[i];
-    if (!sync_path(output->temporary)) return cannot("write", output->path, error);
+    if (!output->unused && !sync_path(output->temporary))
+      return cannot("write", output->path, error);
   }
   for (size_t i = 0; i < files->n_outputs; i++) {
     const bl_output *output = files->outputs[i];
-    if ((files->overwrite ? rename : rename_new)(output->temporary, output->path) != 0) {
+    if (!output->unused &&
+        (files->overwrite ? rename : rename_new)(output->temporary, output->path) != 0) {
       return errno == EEXIST ? exists(output->path, error) : cannot("write", output->path, error);
     }
-    sync_path(output->parent); /* some file systems cannot; the data is safe either way */
+    bool last = i + 1 == files->n_outputs ||
+                !bl_same_file(&output->parent_stat, &files->outputs[i + 1]->parent_stat);
+    if (last) sync_path(output->parent); /* some file systems cannot; the data is safe either way */
   }
   return BL_OK;
 }
@@ -151,11 +160,11 @@ bl_status bl_files_publish(bl_files *files, bl_error *error) {
 void bl_files_release(bl_files *files) {
   for (size_t i = 0; i < files->n_outputs; i++) {
     bl_output *output = files->outputs[i];
-    if (output->lock < 0) continue;
+    if (!output->lock) continue;
     clear_folder(output->work);
     unlink(lock_path(files, output));
-    close(output->lock);
-    output->lock = -1;
+    munmap(output->lock, 1);
+    output->lock = NULL;
     rmdir(output->work);
   }
   if (files->scratch) {

@@ -16,7 +16,8 @@ typedef struct bl_output {
   struct stat parent_stat;
   bool exists;
   struct stat stat; /* if it exists */
-  int lock;         /* -1 until it is claimed */
+  void *lock;       /* NULL until it is claimed */
+  bool unused;      /* the job has nothing to write there, so it does not appear */
 } bl_output;
 
 /* Start with `arena` and `overwrite` set and the rest zero. */
@@ -43,6 +44,10 @@ BL_MUST_USE bl_status bl_files_publish(bl_files *files, bl_error *error);
 /* Removes the work folders. */
 void bl_files_release(bl_files *files);
 
+/* A path itself, or that of a file:// URL. NULL for any other URL. */
+const char *bl_local_path(bl_arena *arena, const char *path);
+/* A file's name without its folders and its extension. */
+char *bl_path_stem(bl_arena *arena, const char *path, char **extension);
 /* The format that a path's extension picks. */
 BL_MUST_USE bl_status bl_format_of(bl_arena *arena, bl_registry *registry, const char *path,
                                    const bl_format **format, bl_error *error);

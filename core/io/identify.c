@@ -7,10 +7,39 @@
 #include "base/registry.h"
 #include "io/files.h"
 
+bool bl_is_url(const char *path) {
+  size_t length = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789");
+  return length > 0 && strncmp(path + length, "://", 3) == 0;
+}
+
+const char *bl_local_path(bl_arena *arena, const char *path) {
+  static const char SCHEME[] = "file://";
+  if (!bl_is_url(path)) return path;
+  if (strncmp(path, SCHEME, strlen(SCHEME)) != 0) return NULL;
+  path += strlen(SCHEME);
+  path += strcspn(path, "/");
+  return bl_arena_printf(arena, "%.*s", (int)strcspn(path, "?#"), path);
+}
+
+char *bl_path_stem(bl_arena *arena, const char *path, char **extension) {
+  char *name = bl_arena_printf(arena, "%s", path);
+  if (bl_is_url(path)) name[strcspn(name, "?#")] = '\0';
+  if (strchr(name, '/')) name = strrchr(name, '/') + 1;
+  char *dot = strrchr(name, '.');
+  /* The grid numbers its attempts, as in DAOD.pool.root.1. */
+  if (dot && dot[1] && !dot[1 + strspn(dot + 1, "0123456789")]) {
+    *dot = '\0';
+    dot = strrchr(name, '.');
+  }
+  *extension = dot ? dot + 1 : name + strlen(name);
+  if (dot) *dot = '\0';
+  return name;
+}
+
 bl_status bl_format_of(bl_arena *arena, bl_registry *registry, const char *path,
                        const bl_format **format, bl_error *error) {
-  const char *dot = strrchr(path, '.');
-  char *extension = bl_arena_printf(arena, "%s", dot && !strchr(dot, '/') ? dot + 1 : "");
+  char *extension = NULL;
+  bl_path_stem(arena, path, &extension);
   for (char *c = extension; *c; c++) *c = (char)tolower((unsigned char)*c);
   BL_TRY(bl_registry_find(registry, BL_FORMAT, extension, (const void **)format, error));
   if (*format) return BL_OK;
@@ -27,6 +56,8 @@ bl_status bl_format_open(const bl_format *format, const char *path, const char *
                          bl_reader **reader, bl_trees *trees, bl_error *error) {
   *trees = (bl_trees){0};
   if (format->tree_reader_new) return format->tree_reader_new(path, tree, reader, trees, error);
+  if (bl_is_url(path))
+    return BL_FAIL(error, BL_ERR_INPUT, "a .%s file cannot be read from a URL", format->name);
   if (format->reader_new) return format->reader_new(path, reader, error);
   return BL_FAIL(error, BL_ERR_INPUT, "not a file of events");
 }

@@ -206,7 +206,7 @@ static bl_status inspect(bl_arena *arena, const char *path, const bl_inspect_opt
   BL_TRY_IN(bl_format_open(format, path, options->tree, &s.reader, &s.trees, error), error, "%s",
             path);
   bl_schema_init(&s.schema, arena);
-  bl_name_branches(&s.schema, s.reader->branches, s.reader->n_branches);
+  bl_name_branches(&s.schema, s.reader->branches, s.reader->n_branches, NULL);
   s.rows = BL_NEW(arena, int64_t, s.schema.n_collections);
   if (count_rows(&s, error) != BL_OK) s.why_uncounted = error->message;
   if (options->json) {

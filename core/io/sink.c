@@ -1,3 +1,4 @@
+/* A sink's keys: its files and its columns. */
 #include "io/sink.h"
 
 #include <fnmatch.h>
@@ -6,6 +7,10 @@
 #include "config/node.h"
 #include "config/params.h"
 
+static const char INPUT[] = "{input}";
+enum { ANY_LAYOUT, TTREE, RNTUPLE };
+static const char *const LAYOUTS[] = {"auto", "ttree", "rntuple", NULL};
+
 static const bl_param PARAMS[] = {
     BL_PARAM(bl_sink, file, TEXT, "the output file, whose extension picks the format"),
     BL_PARAM(bl_sink, keep, NODE, "patterns of the columns to write", .fallback = ""),
@@ -13,11 +18,87 @@ static const bl_param PARAMS[] = {
     BL_PARAM(bl_sink, when, NODE, "a condition on the events to write", .fallback = ""),
     BL_PARAM(bl_sink, friend, BOOL, "writes every input event, with a `passed` flag",
              .fallback = "false"),
+    BL_PARAM(bl_sink, fill, NODE, "what ROOT output holds for a missing value", .fallback = ""),
+    BL_PARAM(bl_sink, copy, NODE, "other trees of the inputs to carry over", .fallback = ""),
+    BL_PARAM(bl_sink, tree, TEXT, "the name of the tree in ROOT output", .fallback = ""),
+    {.name = "format",
+     .offset = offsetof(bl_sink, layout),
+     .kind = BL_PARAM_CHOICE,
+     .description = "what ROOT output is",
+     .fallback = "auto",
+     .choices = LAYOUTS},
     {0},
 };
 
-bl_status bl_sink_init(bl_sink *sink, const bl_node *node, bl_registry *registry, bl_files *files,
-                       bl_error *error) {
+static bl_status check_fill(const bl_sink *sink, bl_error *error) {
+  const bl_node *fill = sink->fill;
+  bool is_map = fill && fill->kind == BL_NODE_MAP;
+  for (size_t i = 0; fill && i < (is_map ? fill->n_items : 1); i++) {
+    const bl_node *value = is_map ? fill->items[i] : fill;
+    if (value->text && bl_constant_dtype(value->text)) continue;
+    return BL_FAIL(error, BL_ERR_CONFIG,
+                   "%s: %s: 'fill' takes a number, or a mapping from patterns to numbers",
+                   value->where, sink->name);
+  }
+  return BL_OK;
+}
+
+static bl_status read_tree_keys(bl_sink *sink, bl_arena *arena, bl_error *error) {
+  const char *key = sink->copy ? "copy" : sink->tree ? "tree" : sink->layout ? "format" : NULL;
+  if (key && !sink->format->tree_reader_new) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s: %s: '%s' is about trees, and a .%s file has none",
+                   bl_node_get(sink->node, key)->where, sink->name, key, sink->format->name);
+  }
+  const bl_node *const *copied = NULL;
+  size_t n = 0;
+  BL_TRY(bl_node_texts(&sink->copy, &copied, &n, error));
+  const char **names = BL_NEW(arena, const char *, n + 1);
+  names[0] = sink->tree ? sink->tree : "Events";
+  for (size_t i = 1; i <= n; i++) {
+    names[i] = copied[i - 1]->text;
+    for (size_t j = 0; j < i; j++) {
+      if (strcmp(names[i], names[j]) != 0) continue;
+      return BL_FAIL(error, BL_ERR_CONFIG, "%s: %s: the output would have two trees named %s",
+                     copied[i - 1]->where, sink->name, names[i]);
+    }
+  }
+  sink->spec = (bl_writer_spec){.tree = names[0],
+                                .rntuple = sink->layout == RNTUPLE,
+                                .copied_trees = names + 1,
+                                .n_copied_trees = n};
+  return BL_OK;
+}
+
+static const char *path_for(const char *file, const bl_input *input, bl_arena *arena) {
+  const char *stem = bl_path_stem(arena, input->path, &(char *){NULL}), *path = "";
+  for (const char *mark; (mark = strstr(file, INPUT)); file = mark + strlen(INPUT)) {
+    path = bl_arena_printf(arena, "%s%.*s%s", path, (int)(mark - file), file, stem);
+  }
+  return bl_arena_printf(arena, "%s%s", path, file);
+}
+
+static bl_status add_outputs(bl_sink *sink, const bl_source *source, bl_files *files,
+                             bl_error *error) {
+  sink->per_input = strstr(sink->file, INPUT);
+  sink->outputs = BL_NEW(files->arena, bl_output *, source->n_inputs);
+  if (bl_is_url(sink->file)) return BL_FAIL(error, BL_ERR_CONFIG, "an output cannot be a URL");
+  if (!sink->per_input) return bl_files_add_output(files, sink->file, sink->outputs, error);
+  if (source->generator) return BL_FAIL(error, BL_ERR_CONFIG, "%s needs a source of files", INPUT);
+  for (size_t i = 0; i < source->n_inputs; i++) {
+    const char *path = path_for(sink->file, &source->inputs[i], files->arena);
+    for (size_t j = 0; j < i; j++) {
+      if (strcmp(path, sink->outputs[j]->path) != 0) continue;
+      return BL_FAIL(error, BL_ERR_CONFIG, "both %s and %s would be written to %s",
+                     source->inputs[j].path, source->inputs[i].path, path);
+    }
+    BL_TRY(bl_files_add_output(files, path, &sink->outputs[i], error));
+    sink->outputs[i]->unused = true;
+  }
+  return BL_OK;
+}
+
+bl_status bl_sink_init(bl_sink *sink, const bl_node *node, const bl_source *source,
+                       bl_registry *registry, bl_files *files, bl_error *error) {
   *sink = (bl_sink){.name = node->key, .where = node->where, .node = node};
   BL_TRY(bl_params_parse(PARAMS, node, NULL, sink->name, sink, error));
   const char *where = bl_node_get(node, "file")->where;
@@ -27,8 +108,30 @@ bl_status bl_sink_init(bl_sink *sink, const bl_node *node, bl_registry *registry
     return BL_FAIL(error, BL_ERR_CONFIG, "%s: %s: events cannot be written as .%s", where,
                    sink->name, sink->format->name);
   }
-  BL_TRY_IN(bl_files_add_output(files, sink->file, &sink->output, error), error, "%s: %s", where,
-            sink->name);
+  BL_TRY(check_fill(sink, error));
+  BL_TRY(read_tree_keys(sink, files->arena, error));
+  sink->spec.copied_files = sink->copied_files =
+      BL_NEW(files->arena, const char *, source->n_inputs);
+  BL_TRY_IN(add_outputs(sink, source, files, error), error, "%s: %s", where, sink->name);
+  return BL_OK;
+}
+
+bl_status bl_sink_check_copies(const bl_sink *sink, const bl_source *source, bl_error *error) {
+  for (const bl_input *input = source->inputs; input < source->inputs + source->n_inputs; input++) {
+    for (size_t c = 0; input->begun_here && c < sink->spec.n_copied_trees; c++) {
+      bl_nearest nearest = {.wanted = sink->spec.copied_trees[c]};
+      bool found = false;
+      for (size_t t = 0; t < input->n_trees; t++) {
+        found |= strcmp(input->trees[t], nearest.wanted) == 0;
+        bl_nearest_try(&nearest, input->trees[t]);
+      }
+      if (found) continue;
+      bl_error_set(error, "%s: %s: %s has no tree %s to copy", sink->copy->where, sink->name,
+                   input->path, nearest.wanted);
+      bl_nearest_suggest(&nearest, error);
+      return BL_ERR_INPUT;
+    }
+  }
   return BL_OK;
 }
 
@@ -38,6 +141,13 @@ static bool matches(const bl_schema *schema, bl_column column, const char *patte
   return !def->hidden && (strcmp(pattern, def->name) == 0 || fnmatch(pattern, def->name, 0) == 0 ||
                           (def->collection != BL_EVENTS &&
                            strcmp(pattern, schema->collections[def->collection]) == 0));
+}
+
+static bl_status no_match(const bl_sink *sink, const char *where, const char *pattern,
+                          const char *key, const bl_schema *schema, bl_error *error) {
+  bl_error_set(error, "%s: %s: '%s' in %s matches no column", where, sink->name, pattern, key);
+  bl_schema_suggest(schema, pattern, error);
+  return BL_ERR_CONFIG;
 }
 
 /* Gives each column that matches the number of the first pattern that it matches, from 1. */
@@ -52,11 +162,21 @@ static bl_status rank(const bl_sink *sink, const bl_node *const *list, const bl_
       matched = true;
       if (!ranks[c]) ranks[c] = p + 1;
     }
-    if (matched) continue;
-    bl_error_set(error, "%s: %s: '%s' in %s matches no column", patterns[p]->where, sink->name,
-                 patterns[p]->text, (*list)->key);
-    bl_schema_suggest(schema, patterns[p]->text, error);
-    return BL_ERR_CONFIG;
+    if (!matched)
+      return no_match(sink, patterns[p]->where, patterns[p]->text, (*list)->key, schema, error);
+  }
+  return BL_OK;
+}
+
+static bl_status check_fill_patterns(const bl_sink *sink, const bl_schema *schema,
+                                     bl_error *error) {
+  for (size_t i = 0; sink->fill && i < sink->fill->n_items; i++) {
+    const bl_node *entry = sink->fill->items[i];
+    bool matched = bl_schema_find(schema, entry->key) != BL_NO_COLUMN;
+    for (size_t c = 0; !matched && c < schema->n_columns; c++) {
+      matched = fnmatch(entry->key, schema->columns[c].name, 0) == 0;
+    }
+    if (!matched) return no_match(sink, entry->where, entry->key, "fill", schema, error);
   }
   return BL_OK;
 }
@@ -86,6 +206,7 @@ bl_status bl_sink_select(bl_sink *sink, const bl_schema *schema, bl_error *error
   size_t n_drop = 0;
   BL_TRY(rank(sink, &sink->keep, schema, kept, &n_keep, error));
   BL_TRY(rank(sink, &sink->drop, schema, dropped, &n_drop, error));
+  BL_TRY(check_fill_patterns(sink, schema, error));
   sink->columns = BL_NEW(schema->arena, bl_column, schema->n_columns + 1); /* with `passed` */
   /* Without `keep`, every column has rank 0, and is kept. */
   for (size_t p = sink->keep ? 1 : 0; p <= n_keep; p++) {
@@ -96,50 +217,4 @@ bl_status bl_sink_select(bl_sink *sink, const bl_schema *schema, bl_error *error
   }
   if (sink->n_columns) return BL_OK;
   return BL_FAIL(error, BL_ERR_CONFIG, "%s: %s: no column is kept", sink->where, sink->name);
-}
-
-bl_status bl_sink_start(bl_sink *sink, const bl_schema *schema, const char *provenance,
-                        bl_workers *workers, bl_error *error) {
-  bl_branch *branches = BL_NEW(schema->arena, bl_branch, sink->n_columns);
-  for (size_t i = 0; i < sink->n_columns; i++) {
-    const bl_column_def *def = &schema->columns[sink->columns[i]];
-    bool jagged = def->collection != BL_EVENTS;
-    branches[i] = (bl_branch){.collection = jagged ? schema->collections[def->collection] : NULL,
-                              .name = def->member,
-                              .jagged = jagged,
-                              .nullable = def->nullable,
-                              .type = def->type};
-  }
-  sink->values = BL_NEW(schema->arena, bl_values, sink->n_columns);
-  sink->spec =
-      (bl_writer_spec){sink->output->temporary, branches, sink->n_columns, provenance, workers};
-  BL_TRY_IN(sink->format->writer_new(&sink->spec, &sink->writer, error), error, "%s", sink->file);
-  return BL_OK;
-}
-
-bl_status bl_sink_write(bl_sink *sink, const bl_batch *batch, bl_error *error) {
-  int64_t n_events = batch->subsets[batch->schema->columns[sink->columns[0]].subset].n_events;
-  if (n_events == 0) return BL_OK;
-  for (size_t i = 0; i < sink->n_columns; i++) {
-    bl_column column = sink->columns[i];
-    sink->values[i] = (bl_values){
-        .offsets = sink->spec.branches[i].jagged ? bl_batch_offsets(batch, column) : NULL,
-        .data = bl_batch_data(batch, column, BL_HOST),
-        .valid = batch->valid[column],
-    };
-  }
-  BL_TRY_IN(sink->writer->write(sink->writer, n_events, sink->values, error), error, "%s",
-            sink->file);
-  sink->n_events += n_events;
-  return BL_OK;
-}
-
-bl_status bl_sink_finish(bl_sink *sink, bl_error *error) {
-  BL_TRY_IN(sink->writer->finish(sink->writer, error), error, "%s", sink->file);
-  return BL_OK;
-}
-
-void bl_sink_release(bl_sink *sink) {
-  if (sink->writer) sink->writer->free(sink->writer);
-  sink->writer = NULL;
 }

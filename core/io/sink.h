@@ -1,38 +1,52 @@
-/* A sink: the columns that go to one output file. */
+/* A sink: the columns that go to one output file, or to one for each input. */
 #ifndef BEAMLET_IO_SINK_H
 #define BEAMLET_IO_SINK_H
 
-#include "data/batch.h"
-#include "io/files.h"
+#include "io/source.h"
 
 typedef struct bl_sink {
   const char *name;
   const char *where;
   const bl_node *node;
   const char *file;
-  const bl_node *keep, *drop, *when;
+  const bl_node *keep, *drop, *when, *fill, *copy;
+  const char *tree;
+  int layout;
   bool friend;
   const bl_format *format;
-  bl_output *output;
-  bl_column *columns; /* all of one subset; those of one collection are neighbours */
+  bool per_input;
+  bl_output **outputs; /* one, or one for each input */
+  bl_column *columns;  /* all of one subset; those of one collection are neighbours */
   size_t n_columns;
 
+  /* Of the file being written. */
+  bl_output *output;
   bl_writer_spec spec;
+  char *provenance; /* the spec's, which is freed with the writer */
+  const char **copied_files;
   bl_writer *writer;
   bl_values *values;
-  int64_t n_events; /* written */
+
+  int64_t n_events, n_files; /* written */
 } bl_sink;
 
-/* Reads the sink's keys, and adds its file to the job's outputs. */
-BL_MUST_USE bl_status bl_sink_init(bl_sink *sink, const bl_node *node, bl_registry *registry,
-                                   bl_files *files, bl_error *error);
+/* Reads the sink's keys, and adds its files to the job's outputs. */
+BL_MUST_USE bl_status bl_sink_init(bl_sink *sink, const bl_node *node, const bl_source *source,
+                                   bl_registry *registry, bl_files *files, bl_error *error);
+/* After the source's survey: checks that the inputs have the trees in `copy`. */
+BL_MUST_USE bl_status bl_sink_check_copies(const bl_sink *sink, const bl_source *source,
+                                           bl_error *error);
 /* Matches `keep` and `drop` against the job's columns. */
 BL_MUST_USE bl_status bl_sink_select(bl_sink *sink, const bl_schema *schema, bl_error *error);
 
-BL_MUST_USE bl_status bl_sink_start(bl_sink *sink, const bl_schema *schema, const char *provenance,
-                                    bl_workers *workers, bl_error *error);
-BL_MUST_USE bl_status bl_sink_write(bl_sink *sink, const bl_batch *batch, bl_error *error);
-BL_MUST_USE bl_status bl_sink_finish(bl_sink *sink, bl_error *error);
+void bl_sink_start(bl_sink *sink, const bl_schema *schema, bl_workers *workers);
+/* Begins the file for `count` inputs, from number `first` on. */
+BL_MUST_USE bl_status bl_sink_open(bl_sink *sink, const bl_source *source, size_t first,
+                                   size_t count, bl_error *error);
+BL_MUST_USE bl_status bl_sink_write(bl_sink *sink, bl_batch *batch, const bl_place *place,
+                                    bl_error *error);
+BL_MUST_USE bl_status bl_sink_close(bl_sink *sink, bl_error *error);
+/* Abandons the file, if one is open. */
 void bl_sink_release(bl_sink *sink);
 
 #endif

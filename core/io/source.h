@@ -2,15 +2,34 @@
 #ifndef BEAMLET_IO_SOURCE_H
 #define BEAMLET_IO_SOURCE_H
 
+#include "beamlet/job.h"
 #include "data/batch.h"
+#include "data/constant.h"
+#include "data/rename.h"
 #include "io/files.h"
 
 typedef struct bl_input {
   const char *path;        /* for a generator, its name */
   const bl_format *format; /* NULL for a generator */
+  const char **trees;
+  size_t n_trees;
   int64_t n_events;
   int64_t first, end; /* the events to read */
+  /* The job's range holds the place where it begins. Of jobs that divide the events between them,
+   * this is true in exactly one, even if it has no events. */
+  bool begun_here;
 } bl_input;
+
+/* What the inputs have of one column. The files named here are paths. */
+typedef struct bl_origin {
+  const char *first;   /* that has it */
+  const char *lacking; /* the first with events that does not */
+  size_t n_lacking;
+  const bl_input *last;    /* that has it, so far */
+  const char *conflict;    /* a message, if it cannot be read from them all */
+  const bl_node *fallback; /* its entry in `defaults` */
+  bl_constant value;       /* of that */
+} bl_origin;
 
 /* Where a batch begins. */
 typedef struct bl_place {
@@ -18,19 +37,41 @@ typedef struct bl_place {
   int64_t event;
 } bl_place;
 
+/* A compensated sum. */
+typedef struct bl_sum {
+  double sum, lost;
+} bl_sum;
+
+/* One of the source's `totals`. */
+typedef struct bl_total {
+  const char *name;
+  bl_column column;
+  bl_sum all;
+  bl_sum share; /* of the input being written */
+} bl_total;
+
 typedef struct bl_source {
   bl_schema *schema;
+  const bl_node *node;
+  const bl_node *files;
+  const char *files_from, *tree;
   const bl_generator *generator;
   void *params; /* the generator's */
   bl_input *inputs;
   size_t n_inputs;
+  bl_total **totals;
+  size_t n_totals;
+
+  /* Set by bl_source_survey. */
+  bl_renames renames;
+  bl_origin *origins; /* by column; the source's come first */
+  size_t n_origins;
+  int64_t n_events; /* to read, in all */
 
   /* Set by bl_source_plan. */
   bl_column *columns; /* those to read */
   size_t n_columns;
-  size_t *leaders;   /* by collection: the first of `columns` in it */
   size_t *row_bytes; /* by collection: of all its needed columns */
-  int64_t n_events;  /* to read, in all */
   int64_t batch_events;
   size_t batch_bytes;
 
@@ -38,24 +79,45 @@ typedef struct bl_source {
   size_t next_input;
   bl_place place;
   bl_reader *reader;
-  size_t *picked;            /* by column: its branch in the open input */
-  bl_values *values;         /* by column */
+  size_t *picked;    /* branches of the open input */
+  bl_values *values; /* of those */
+  size_t n_picked;
+  int *slots;   /* for each of `columns`, its place among those; -1 if the input lacks it */
+  int *leaders; /* likewise by collection: one that gives its rows */
   int64_t n_decoded, n_used; /* of the events in `values` */
 } bl_source;
 
-/* Finds the inputs, and adds the columns of the first to the empty schema. */
-BL_MUST_USE bl_status bl_source_init(bl_source *source, const bl_node *node, bl_schema *schema,
-                                     bl_registry *registry, const bl_files *files, bl_error *error);
-/* Once the schema says which columns are needed: checks that every input has them, and counts the
- * events. `most` is INT64_MAX for no limit, and `batch_events` 0 for auto. */
-BL_MUST_USE bl_status bl_source_plan(bl_source *source, int64_t skip, int64_t most,
-                                     int64_t batch_events, bool device, bl_error *error);
+/* Lists the inputs. */
+BL_MUST_USE bl_status bl_source_find(bl_source *source, const bl_node *node, bl_schema *schema,
+                                     bl_registry *registry, bl_error *error);
+/* Once the job's outputs are known: finds the inputs' formats, and refuses one that is an output.
+ */
+BL_MUST_USE bl_status bl_source_identify(bl_source *source, bl_registry *registry,
+                                         const bl_files *files, bl_error *error);
+/* Opens the inputs up to the end of the job's range, counts their events, and adds their columns to
+ * the empty schema. */
+BL_MUST_USE bl_status bl_source_survey(bl_source *source, const bl_job_options *options,
+                                       bl_error *error);
+/* Once the schema says which columns are needed: checks that every input can give them.
+ * `batch_events` is 0 for auto. */
+BL_MUST_USE bl_status bl_source_plan(bl_source *source, int64_t batch_events, bool device,
+                                     bl_error *error);
 /* Fills an empty batch with the next events, of which there must be some. */
 BL_MUST_USE bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers,
                                      bl_place *place, bl_error *error);
 void bl_source_release(bl_source *source);
 
-/* Makes `reader` read an input, and fills in `picked`. */
-BL_MUST_USE bl_status bl_source_open(bl_source *source, const bl_input *input, bl_error *error);
+/* The mapping under one of the source's keys, or NULL. */
+BL_MUST_USE bl_status bl_source_mapping(const bl_source *source, const char *key,
+                                        const char *example, const bl_node **map, bl_error *error);
+/* Makes `reader` read an input, and names its branches in `theirs`, whose arena the caller frees.
+ */
+BL_MUST_USE bl_status bl_source_open(bl_source *source, const bl_input *input, bl_schema *theirs,
+                                     bl_trees *trees, bl_error *error);
+/* Opens an input, and fills in `picked`, `slots` and `leaders`. */
+BL_MUST_USE bl_status bl_source_pick(bl_source *source, const bl_input *input, bl_error *error);
+
+/* Of a mapping from patterns to values, which may be NULL: the entry for a column, or NULL. */
+const bl_node *bl_pattern_entry(const bl_node *map, const char *name);
 
 #endif

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "beamlet/element.h"
 #include "io/source.h"
 
 static bl_status open_next(bl_source *source, bl_workers *workers, bl_error *error) {
@@ -9,16 +10,13 @@ static bl_status open_next(bl_source *source, bl_workers *workers, bl_error *err
   do {
     input = &source->inputs[source->next_input++];
   } while (input->first == input->end);
-  BL_TRY(bl_source_open(source, input, error));
+  BL_TRY(bl_source_pick(source, input, error));
   bl_reader *reader = source->reader;
-  if (reader->n_events != input->n_events) {
-    return BL_FAIL(error, BL_ERR_INPUT, "%s has changed since the job began", input->path);
-  }
   source->place = (bl_place){input, input->first};
   source->n_used = 0;
-  source->n_decoded = source->n_columns ? 0 : input->end - input->first;
-  if (source->n_columns == 0) return BL_OK;
-  BL_TRY_IN(reader->start(reader, source->picked, source->n_columns, input->first, workers, error),
+  source->n_decoded = source->n_picked ? 0 : input->end - input->first;
+  if (source->n_picked == 0) return BL_OK;
+  BL_TRY_IN(reader->start(reader, source->picked, source->n_picked, input->first, workers, error),
             error, "%s", input->path);
   return BL_OK;
 }
@@ -29,18 +27,20 @@ static const bl_column_def *def_of(const bl_source *source, size_t i) {
 
 /* Branches such as Jet_pt and Jet_eta form a collection only if their rows agree. */
 static bl_status check_rows(const bl_source *source, size_t i, bl_error *error) {
-  size_t leader = source->leaders[def_of(source, i)->collection];
-  const int64_t *ours = source->values[i].offsets;
+  int leader = source->leaders[def_of(source, i)->collection];
+  const int64_t *ours = source->values[source->slots[i]].offsets;
   const int64_t *theirs = source->values[leader].offsets;
   if (ours == theirs || memcmp(ours, theirs, (size_t)(source->n_decoded + 1) * sizeof *ours) == 0) {
     return BL_OK;
   }
   for (int64_t e = 0; e < source->n_decoded; e++) {
     if (ours[e + 1] - ours[e] == theirs[e + 1] - theirs[e]) continue;
+    size_t other = 0;
+    while (source->slots[other] != leader) other++;
     return BL_FAIL(error, BL_ERR_INPUT,
                    "event %" PRId64 " has %" PRId64 " rows of %s, but %" PRId64 " of %s",
                    source->place.event + e, ours[e + 1] - ours[e], def_of(source, i)->name,
-                   theirs[e + 1] - theirs[e], def_of(source, leader)->name);
+                   theirs[e + 1] - theirs[e], def_of(source, other)->name);
   }
   return BL_OK;
 }
@@ -53,14 +53,15 @@ static bl_status decode(bl_source *source, bl_error *error) {
                    source->place.event, source->place.input->n_events);
   }
   for (size_t i = 0; i < source->n_columns; i++) {
-    if (def_of(source, i)->collection != BL_EVENTS) BL_TRY(check_rows(source, i, error));
+    if (def_of(source, i)->collection == BL_EVENTS || source->slots[i] < 0) continue;
+    BL_TRY(check_rows(source, i, error));
   }
   return BL_OK;
 }
 
 /* The decoded offsets of a collection, from the next event on; NULL if it is not read. */
 static const int64_t *offsets_of(const bl_source *source, size_t collection) {
-  if (!source->row_bytes[collection]) return NULL;
+  if (source->leaders[collection] < 0) return NULL;
   return source->values[source->leaders[collection]].offsets + source->n_used;
 }
 
@@ -90,20 +91,42 @@ static int64_t cut(const bl_source *source) {
   return fits;
 }
 
+static bl_status fill_default(const bl_source *source, bl_column column, bl_batch *batch,
+                              size_t rows, bl_error *error) {
+  const bl_origin *origin = &source->origins[column];
+  size_t size = rows * bl_type_size(&source->schema->columns[column].type);
+  bl_constant_fill(&origin->value, bl_batch_data(batch, column, BL_HOST), size);
+  if (origin->fallback->kind != BL_NODE_NULL) return BL_OK;
+  BL_TRY(bl_batch_add_valid(batch, column, error));
+  memset(batch->valid[column], 0, rows);
+  return BL_OK;
+}
+
+static void copy_values(void *to, bl_dtype dtype, const void *from, bl_dtype stored, size_t count) {
+  if (dtype == stored) {
+    memcpy(to, from, count * bl_dtype_size(dtype));
+  } else {
+    for (int64_t i = 0; i < (int64_t)count; i++) bl_convert_value(to, dtype, i, from, stored, i);
+  }
+}
+
 static bl_status fill_column(const bl_source *source, size_t i, bl_batch *batch, bl_error *error) {
   const bl_column_def *def = def_of(source, i);
-  const bl_values *values = &source->values[i];
   bl_column column = source->columns[i];
-  size_t first =
-      (size_t)(def->collection == BL_EVENTS ? source->n_used : values->offsets[source->n_used]);
   size_t rows = (size_t)bl_batch_rows(batch, column);
-  size_t row_bytes = source->schema->blocks[def->block].row_bytes;
   if (!batch->blocks[def->block].buffer[BL_HOST]) {
     BL_TRY(bl_batch_acquire(batch, def->block, BL_HOST, error));
   }
   if (rows == 0) return BL_OK;
-  memcpy(bl_batch_data(batch, column, BL_HOST), (const char *)values->data + first * row_bytes,
-         rows * row_bytes);
+  if (source->slots[i] < 0) return fill_default(source, column, batch, rows, error);
+  const bl_values *values = &source->values[source->slots[i]];
+  const bl_type *stored = &source->reader->branches[source->picked[source->slots[i]]].type;
+  size_t first =
+      (size_t)(def->collection == BL_EVENTS ? source->n_used : values->offsets[source->n_used]);
+  size_t row_bytes = bl_type_size(stored);
+  copy_values(bl_batch_data(batch, column, BL_HOST), def->type.dtype,
+              (const char *)values->data + first * row_bytes, stored->dtype,
+              rows * row_bytes / bl_dtype_size(stored->dtype));
   if (values->valid && memchr(values->valid + first, 0, rows)) {
     BL_TRY(bl_batch_add_valid(batch, column, error));
     memcpy(batch->valid[column], values->valid + first, rows);
@@ -121,10 +144,10 @@ bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers
   BL_TRY(bl_batch_begin(batch, n_events, error));
   for (size_t c = BL_EVENTS + 1; c < source->schema->n_collections; c++) {
     const int64_t *offsets = offsets_of(source, c);
-    if (!offsets) continue;
+    if (!source->row_bytes[c]) continue;
     int64_t *own = NULL;
     BL_TRY(bl_batch_add_offsets(batch, BL_ALL_EVENTS, (int)c, &own, error));
-    for (int64_t e = 0; e <= n_events; e++) own[e] = offsets[e] - offsets[0];
+    for (int64_t e = 0; e <= n_events; e++) own[e] = offsets ? offsets[e] - offsets[0] : 0;
   }
   for (size_t i = 0; i < source->n_columns; i++) BL_TRY(fill_column(source, i, batch, error));
   *place = source->place;

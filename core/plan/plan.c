@@ -2,6 +2,7 @@
 
 #include "base/registry.h"
 #include "config/node.h"
+#include "plan/totals.h"
 
 static size_t count_entries(const bl_node *map) {
   return map ? map->n_items : 0;
@@ -31,10 +32,11 @@ static bl_status open_devices(bl_plan *plan, bl_error *error) {
 static bl_status open_files(bl_plan *plan, const bl_job_options *options, bl_error *error) {
   const bl_description *description = &plan->description;
   plan->files = (bl_files){.arena = plan->arena, .overwrite = options->overwrite};
+  BL_TRY(bl_source_find(&plan->source, description->source, &plan->schema, plan->registry, error));
   plan->sinks = BL_NEW(plan->arena, bl_sink, count_entries(description->sinks));
   for (size_t i = 0; i < count_entries(description->sinks); i++) {
-    BL_TRY(bl_sink_init(&plan->sinks[plan->n_sinks++], description->sinks->items[i], plan->registry,
-                        &plan->files, error));
+    BL_TRY(bl_sink_init(&plan->sinks[plan->n_sinks++], description->sinks->items[i], &plan->source,
+                        plan->registry, &plan->files, error));
   }
   plan->module_files = BL_NEW(plan->arena, bl_output **, count_entries(description->modules));
   for (size_t i = 0; i < count_entries(description->modules); i++) {
@@ -44,9 +46,13 @@ static bl_status open_files(bl_plan *plan, const bl_job_options *options, bl_err
     BL_TRY(bl_files_add_output(&plan->files, options->report, &plan->report, error));
   }
   BL_TRY(bl_files_add_input(&plan->files, description->path, error));
-  BL_TRY(bl_source_init(&plan->source, description->source, &plan->schema, plan->registry,
-                        &plan->files, error));
-  return options->check_only ? BL_OK : bl_files_claim(&plan->files, error);
+  BL_TRY(bl_source_identify(&plan->source, plan->registry, &plan->files, error));
+  if (!options->check_only) BL_TRY(bl_files_claim(&plan->files, error));
+  BL_TRY(bl_source_survey(&plan->source, options, error));
+  for (size_t i = 0; i < plan->n_sinks; i++) {
+    BL_TRY(bl_sink_check_copies(&plan->sinks[i], &plan->source, error));
+  }
+  return BL_OK;
 }
 
 static bl_status prepare_modules(bl_plan *plan, bl_error *error) {
@@ -74,6 +80,7 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
   BL_TRY(open_devices(plan, error));
   BL_TRY(open_files(plan, options, error));
   BL_TRY(bl_plan_links(plan, error));
+  BL_TRY(bl_plan_totals(plan, error));
   for (size_t i = 0; i < count_entries(description->modules); i++) {
     BL_TRY(bl_plan_add_module(plan, i, error));
   }
@@ -83,9 +90,7 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
   for (size_t i = 0; i < plan->n_instances; i++)
     device |= plan->instances[i]->needed && plan->instances[i]->side == BL_DEVICE;
   plan->n_streams = bl_streams_for(plan->threads, device);
-  BL_TRY(bl_source_plan(&plan->source, options->skip_events,
-                        options->limited ? options->max_events : INT64_MAX,
-                        description->batch_events, device, error));
+  BL_TRY(bl_source_plan(&plan->source, description->batch_events, device, error));
   BL_TRY(prepare_modules(plan, error));
   bl_plan_schedule(plan);
   return BL_OK;

@@ -61,16 +61,10 @@ bl_status bl_job_run(bl_job *job, bl_error *error) {
     return BL_FAIL(error, BL_ERR_CONFIG, "this job has run already, or was opened to be checked");
   }
   job->ran = true;
-  json_t *provenance = bl_provenance(plan);
-  char *text = json_dumps(provenance, JSON_INDENT(1));
-  json_decref(provenance);
-  if (!text) return BL_FAIL(error, BL_ERR_DEVICE, "out of memory");
   bl_totals totals = {0};
-  bl_status status = bl_loop_run(plan, &job->options, text, &job->stop, &totals, error);
-  free(text);
-  BL_TRY(status);
+  BL_TRY(bl_loop_run(plan, &job->options, &job->stop, &totals, error));
   job->report = bl_report(plan, &totals, bl_now() - job->start);
-  job->report_text = json_dumps(job->report, JSON_INDENT(2) | JSON_REAL_PRECISION(7));
+  job->report_text = json_dumps(job->report, JSON_INDENT(2));
   if (!job->report_text) return BL_FAIL(error, BL_ERR_DEVICE, "out of memory");
   if (plan->report) BL_TRY(write_report(job, plan->report, error));
   return bl_files_publish(&plan->files, error);

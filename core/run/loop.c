@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "run/outputs.h"
 #include "run/workers.h"
 
 static const double PROGRESS_SECONDS = 0.1;
@@ -20,6 +21,7 @@ typedef struct slot {
 typedef struct loop {
   bl_workers workers; /* its lock guards all that changes here, but for a running lane */
   bl_plan *plan;
+  bl_outputs outputs;
   const bl_job_options *options;
   const atomic_bool *stop;
   slot *slots;
@@ -107,10 +109,7 @@ static bool try_resume(loop *l) {
 
 static bl_status write_batch(loop *l, bl_lane *lane, bl_error *error) {
   bl_batch *batch = &lane->batch;
-  BL_TRY(bl_lane_collect(lane, error));
-  for (size_t i = 0; i < l->plan->n_sinks; i++) {
-    BL_TRY(bl_sink_write(&l->plan->sinks[i], batch, error));
-  }
+  BL_TRY(bl_outputs_write(&l->outputs, lane, error));
   l->events_written += batch->n_events;
   if (l->options->progress) {
     double now = bl_now();
@@ -123,12 +122,6 @@ static bl_status write_batch(loop *l, bl_lane *lane, bl_error *error) {
   return bl_batch_empty(batch, error);
 }
 
-static bl_status finish_sinks(loop *l, bl_error *error) {
-  BL_TRY(bl_plan_finish(l->plan, error));
-  for (size_t i = 0; i < l->plan->n_sinks; i++) BL_TRY(bl_sink_finish(&l->plan->sinks[i], error));
-  return BL_OK;
-}
-
 /* After the last batch, this closes the sinks, while the other threads can still help. */
 static bool try_write(loop *l) {
   slot *s = slot_of(l, l->n_written);
@@ -138,7 +131,8 @@ static bool try_write(loop *l) {
     bl_error error;
     l->writing = true;
     unlock(l);
-    bl_status status = last ? finish_sinks(l, &error) : write_batch(l, &s->lane, &error);
+    bl_status status =
+        last ? bl_outputs_finish(&l->outputs, &error) : write_batch(l, &s->lane, &error);
     lock(l);
     l->writing = false;
     note(l, l->n_written, status, &error);
@@ -177,25 +171,23 @@ static void run_threads(loop *l) {
   while (n_started) pthread_join(threads[--n_started], NULL);
 }
 
-static bl_status start(loop *l, const char *provenance, bl_error *error) {
+static bl_status start(loop *l, bl_error *error) {
   bl_plan *plan = l->plan;
   while (l->n_slots < plan->n_streams) {
     size_t number = (size_t)l->n_slots++;
     BL_TRY(bl_lane_init(&l->slots[number].lane, plan, number, error));
   }
-  for (size_t i = 0; i < plan->n_sinks; i++) {
-    BL_TRY(bl_sink_start(&plan->sinks[i], &plan->schema, provenance, &l->workers, error));
-  }
-  return BL_OK;
+  return bl_outputs_start(&l->outputs, error);
 }
 
-bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options, const char *provenance,
-                      const atomic_bool *stop, bl_totals *totals, bl_error *error) {
+bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options, const atomic_bool *stop,
+                      bl_totals *totals, bl_error *error) {
   loop l = {
       .workers = BL_WORKERS_INIT, .plan = plan, .options = options, .stop = stop, .error = error};
   l.slots = aligned_alloc(_Alignof(slot), (size_t)plan->n_streams * sizeof(slot));
   if (!l.slots) return BL_FAIL(error, BL_ERR_DEVICE, "out of memory");
-  l.status = start(&l, provenance, error);
+  l.outputs = (bl_outputs){.plan = plan, .workers = &l.workers};
+  l.status = start(&l, error);
   l.start = l.last_progress = bl_now();
   if (l.status == BL_OK) run_threads(&l);
   *totals = (bl_totals){l.events_read, l.n_read, bl_now() - l.start, bl_tallies_new(plan)};
@@ -205,7 +197,7 @@ bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options, const char *
     note(&l, INT64_MAX, bl_lane_release(&s->lane, &later), &later);
   }
   /* They refer to the workers. */
-  for (size_t i = 0; i < plan->n_sinks; i++) bl_sink_release(&plan->sinks[i]);
+  bl_outputs_release(&l.outputs);
   bl_source_release(&plan->source);
   free(l.slots);
   return l.status;

@@ -14,7 +14,6 @@ typedef struct bl_totals {
 
 /* Runs all events, and completes the sinks' temporary files. */
 BL_MUST_USE bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options,
-                                  const char *provenance, const atomic_bool *stop,
-                                  bl_totals *totals, bl_error *error);
+                                  const atomic_bool *stop, bl_totals *totals, bl_error *error);
 
 #endif

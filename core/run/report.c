@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "config/node.h"
+#include "plan/totals.h"
 
 /* Of the provenance and of the report. */
 enum { FORMAT_VERSION = 1 };
@@ -54,17 +55,10 @@ static json_t *describe(const bl_plan *plan, const bl_totals *totals) {
 }
 
 json_t *bl_provenance(const bl_plan *plan) {
-  const bl_source *source = &plan->source;
   json_t *job = bl_node_json(plan->description.root);
   json_object_del(job, "threads"); /* an output is the same at any thread count */
-  json_t *inputs = json_array();
-  for (const bl_input *input = source->inputs; input < source->inputs + source->n_inputs; input++) {
-    json_array_append_new(inputs, json_pack("{so? sI sI}", "path", json_string(input->path),
-                                            "first_event", (json_int_t)input->first, "events",
-                                            (json_int_t)(input->end - input->first)));
-  }
   json_t *provenance = describe(plan, NULL);
-  json_object_update_new(provenance, json_pack("{so so}", "job", job, "inputs", inputs));
+  json_object_set_new(provenance, "job", job);
   return provenance;
 }
 
@@ -98,15 +92,28 @@ static json_t *cut_flow(const bl_plan *plan, const bl_totals *totals) {
   return flow;
 }
 
+/* For each column that was read, how many inputs lack it, if any do. */
+static json_t *defaults_used(const bl_source *source) {
+  json_t *used = json_object();
+  for (const bl_column *c = source->columns; c < source->columns + source->n_columns; c++) {
+    json_int_t count = (json_int_t)source->origins[*c].n_lacking;
+    if (count) json_object_set_new(used, source->schema->columns[*c].name, json_integer(count));
+  }
+  return used;
+}
+
 json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds) {
   json_t *sinks = json_object();
   for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
-    json_object_set_new(sinks, sink->name,
-                        json_pack("{so? sI}", "file", json_string(sink->file), "events_written",
-                                  (json_int_t)sink->n_events));
+    json_object_set_new(
+        sinks, sink->name,
+        json_pack("{so? sI sI}", "file", json_string(sink->file), "files_written",
+                  (json_int_t)sink->n_files, "events_written", (json_int_t)sink->n_events));
   }
   json_t *report = describe(plan, totals);
   json_object_set_new(report, "cutflow", cut_flow(plan, totals));
+  json_object_set_new(report, "totals", bl_totals_json(&plan->source, false));
+  json_object_set_new(report, "defaults", defaults_used(&plan->source));
   json_object_update_new(
       report,
       json_pack("{so sI si sI si sf sf sf sI}", "sinks", sinks, "events_read",

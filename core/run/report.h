@@ -4,7 +4,7 @@
 
 #include "run/loop.h"
 
-/* Each returns a new reference. */
+/* Each returns a new reference. The provenance lacks what differs between outputs. */
 json_t *bl_provenance(const bl_plan *plan);
 json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds);
 

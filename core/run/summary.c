@@ -46,6 +46,27 @@ static void print_cut_flow(const json_t *flow, FILE *out) {
   }
 }
 
+static void print_source(const json_t *report, FILE *out) {
+  enum { MOST_NAMED = 8 };
+  json_t *defaults = json_object_get(report, "defaults"), *value = NULL;
+  const char *name = NULL;
+  size_t count = 0;
+  json_object_foreach(defaults, name, value) {
+    if (count++ == MOST_NAMED) break;
+    fprintf(out, "  %s had its default in %.0f of the inputs\n", name, json_number_value(value));
+  }
+  if (count > MOST_NAMED) {
+    fprintf(out, "  and so had %zu more columns\n", json_object_size(defaults) - MOST_NAMED);
+  }
+  json_object_foreach(json_object_get(report, "totals"), name, value) {
+    if (json_is_string(value)) {
+      fprintf(out, "  total %s: %s\n", name, json_string_value(value));
+    } else {
+      fprintf(out, "  total %s: %.15g\n", name, json_number_value(value));
+    }
+  }
+}
+
 static void print_modules(const json_t *report, FILE *out) {
   json_t *modules = json_object_get(report, "modules");
   const char *name = NULL;
@@ -86,6 +107,7 @@ void bl_print_summary(const json_t *report, FILE *out) {
           number(report, "events_per_second"), threads, threads > 1 ? "s" : "",
           number(report, "total_seconds"));
   fprintf(out, "peak memory %.0f MiB\n", number(report, "peak_memory_bytes") / (1 << 20));
+  print_source(report, out);
   print_modules(report, out);
   print_cut_flow(json_object_get(report, "cutflow"), out);
   json_object_foreach(json_object_get(report, "sinks"), name, sink) {

@@ -19,12 +19,13 @@ endif()
 
 beamlet_plugin(arrow
   SOURCES
-    plugin.c scratch.c infile.c schema.c gather.c output_schema.c
+    plugin.c schema.c output_schema.c
     parquet_read.c parquet_column.c parquet_write.c parquet_page.c
     ipc_read.c ipc_column.c ipc_write.c
     shim/arrow.cpp shim/parquet.cpp
   PROVIDES format:parquet format:arrow format:feather)
 target_include_directories(arrow_plugin SYSTEM PRIVATE ${parquet_INCLUDE})
-target_link_libraries(arrow_plugin PRIVATE ${parquet_LIBRARY} ${arrow_LIBRARY} dep::jansson)
+target_link_libraries(arrow_plugin
+  PRIVATE format_common ${parquet_LIBRARY} ${arrow_LIBRARY} dep::jansson)
 cmake_path(GET arrow_LIBRARY PARENT_PATH lib)
 set_property(TARGET arrow_plugin APPEND PROPERTY INSTALL_RPATH ${lib})

@@ -1,4 +1,5 @@
 /* Writes an uncompressed Arrow IPC file. */
+#include "branch.h"
 #include "formats.h"
 #include "output_schema.h"
 #include "shim/arrow.h"
@@ -66,7 +67,7 @@ static bl_status flush(bl_gather *gather, bl_error *error) {
 static bl_status finish(bl_writer *base, bl_error *error) {
   ipc_writer *w = (ipc_writer *)base;
   BL_TRY(bl_gather_flush(&w->gather, error));
-  return bl_ipc_output_finish(w->output, error);
+  return bl_ipc_output_finish(w->output, BL_PROVENANCE_KEY, w->gather.spec->provenance, error);
 }
 
 static void writer_free(bl_writer *base) {

@@ -10,7 +10,6 @@ enum { GROUP_BYTES = 16 << 20 };
 
 typedef struct parquet_writer {
   bl_gather gather;
-  bl_workers *workers;
   bl_parquet_output *output;
   bool has_group;
 
@@ -71,8 +70,8 @@ static bl_status write_group(parquet_writer *w, bl_error *error) {
     }
   }
   for (size_t p = 0; p < w->n_pages; p++) w->pages[p].body = &w->bodies[p];
-  BL_TRY(bl_parallel(w->workers, w->n_pages, encode_levels, w, error));
-  BL_TRY(bl_parallel(w->workers, w->n_pages, encode_body, w, error));
+  BL_TRY(bl_parallel(gather->spec->workers, w->n_pages, encode_levels, w, error));
+  BL_TRY(bl_parallel(gather->spec->workers, w->n_pages, encode_body, w, error));
   return bl_parquet_output_write(w->output, gather->n_events, w->bodies, w->firsts, error);
 }
 
@@ -89,12 +88,17 @@ static bl_status flush(bl_gather *gather, bl_error *error) {
   return status;
 }
 
+/* pyarrow 24 cannot read a null fixed-size list from Parquet. */
+static const struct ArrowSchema *schema_of(const parquet_writer *w) {
+  return bl_output_schema(&w->gather, w->gather.spec->provenance, BL_NULL_ELEMENTS);
+}
+
 static bl_status finish(bl_writer *base, bl_error *error) {
   parquet_writer *w = (parquet_writer *)base;
   BL_TRY(bl_gather_flush(&w->gather, error));
   if (!w->has_group) BL_TRY(flush(&w->gather, error)); /* awkward needs a row group */
   bl_gather_release(&w->gather);                       /* a large footer can use its memory */
-  return bl_parquet_output_finish(w->output, error);
+  return bl_parquet_output_finish(w->output, schema_of(w), error);
 }
 
 static void writer_free(bl_writer *base) {
@@ -107,10 +111,7 @@ static void writer_free(bl_writer *base) {
 static bl_status create(parquet_writer *w, const bl_writer_spec *spec, bl_error *error) {
   BL_TRY(bl_gather_init(&w->gather, spec, error));
   w->firsts = BL_NEW(w->gather.arena, size_t, spec->n_branches + 1);
-  /* pyarrow 24 cannot read a null fixed-size list from Parquet. */
-  const struct ArrowSchema *schema =
-      bl_output_schema(&w->gather, spec->provenance, BL_NULL_ELEMENTS);
-  return bl_parquet_output_new(spec->path, schema, &w->output, error);
+  return bl_parquet_output_new(spec->path, schema_of(w), &w->output, error);
 }
 
 bl_status bl_parquet_writer_new(const bl_writer_spec *spec, bl_writer **writer, bl_error *error) {
@@ -120,7 +121,6 @@ bl_status bl_parquet_writer_new(const bl_writer_spec *spec, bl_writer **writer, 
                           .arena = arena,
                           .limit = GROUP_BYTES,
                           .flush = flush};
-  w->workers = spec->workers;
   bl_status status = create(w, spec, error);
   *writer = status == BL_OK ? &w->gather.base : NULL;
   if (status != BL_OK) writer_free(&w->gather.base);

@@ -34,13 +34,6 @@ const char *bl_dtype_format(bl_dtype dtype) {
   return FORMATS[dtype];
 }
 
-bl_status bl_branch_blame(const bl_branch *branch, bl_status status, bl_error *error) {
-  if (status == BL_OK) return status;
-  bl_error_prefix(error, "column %s%s%s", branch->collection ? branch->collection : "",
-                  branch->collection ? "." : "", branch->name);
-  return status;
-}
-
 static bl_dtype dtype_of(const struct ArrowSchema *field) {
   for (bl_dtype dtype = BL_BOOL; dtype < BL_DTYPE_COUNT; dtype++) {
     if (FORMATS[dtype] && strcmp(field->format, FORMATS[dtype]) == 0) return dtype;

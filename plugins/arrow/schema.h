@@ -5,9 +5,7 @@
 #include <arrow/c/abi.h>
 
 #include "beamlet/arena.h"
-#include "beamlet/format.h"
-
-#define BL_PROVENANCE_KEY "beamlet"
+#include "branch.h"
 
 typedef enum bl_path_step_kind {
   BL_PATH_STRUCT,
@@ -51,8 +49,5 @@ const char *bl_dtype_format(bl_dtype dtype);
 
 #define BL_PARTLY_NULL(error) \
   BL_FAIL(error, BL_ERR_INPUT, "a fixed-size array has both null and present elements")
-
-/* Puts "column Jet.pt: " before a failure's message, and returns `status`. */
-bl_status bl_branch_blame(const bl_branch *branch, bl_status status, bl_error *error);
 
 #endif

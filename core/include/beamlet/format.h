@@ -84,9 +84,21 @@ typedef struct bl_writer_spec {
   /* At least one. Every jagged branch has its `collection`, and those of one are neighbours. */
   const bl_branch *branches;
   size_t n_branches;
-  const char *provenance; /* JSON to store with the events */
+  /* JSON to store with the events. The core may replace it, to add totals, before `finish`. */
+  const char *provenance;
   bl_workers *workers;
+
+  /* For a format that has trees. */
+  const char *tree; /* the name of the one to write */
+  bool rntuple;
+  /* Each of these trees is to hold its entries from each of these files, which are of the same
+   * format. They are copied at the end. */
+  const char *const *copied_trees, *const *copied_files;
+  size_t n_copied_trees, n_copied_files;
 } bl_writer_spec;
+
+/* Whether a path is like root://host/file. */
+BL_API bool bl_is_url(const char *path);
 
 /* Reading fails with BL_ERR_INPUT, and writing with BL_ERR_OUTPUT. */
 typedef struct bl_format {
@@ -100,6 +112,7 @@ typedef struct bl_format {
    * one. `path` may be a URL. */
   bl_status (*tree_reader_new)(const char *path, const char *tree, bl_reader **reader,
                                bl_trees *trees, bl_error *error);
+  bool needs_fill; /* it cannot hold a missing value, so its writer is given none */
 } bl_format;
 
 /* For a module that reads a file of its own: opens it in the format that its extension picks. */

@@ -10,6 +10,7 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/util/compression.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include <cstdio>
 
@@ -157,6 +158,7 @@ void bl_ipc_input_free(bl_ipc_input *input) {
 }
 
 struct bl_ipc_output {
+  std::shared_ptr<arrow::KeyValueMetadata> pairs; // the schema's
   std::shared_ptr<arrow::Schema> schema;
   std::shared_ptr<arrow::io::OutputStream> stream;
   std::shared_ptr<arrow::ipc::RecordBatchWriter> writer;
@@ -168,6 +170,8 @@ bl_status bl_ipc_output_new(const char *path, const ArrowSchema *schema, bl_ipc_
     bl_ipc_output *self = *output = new bl_ipc_output;
     ArrowSchema lent = bl::lend(schema);
     ARROW_ASSIGN_OR_RAISE(self->schema, arrow::ImportSchema(&lent));
+    self->pairs = self->schema->metadata()->Copy();
+    self->schema = self->schema->WithMetadata(self->pairs);
     ARROW_ASSIGN_OR_RAISE(auto file, arrow::io::FileOutputStream::Open(path));
     ARROW_ASSIGN_OR_RAISE(self->stream,
                           arrow::io::BufferedOutputStream::Create(1 << 16, bl::pool(), file));
@@ -186,8 +190,10 @@ bl_status bl_ipc_output_write(bl_ipc_output *output, const ArrowArray *batch, bl
   });
 }
 
-bl_status bl_ipc_output_finish(bl_ipc_output *output, bl_error *error) {
+bl_status bl_ipc_output_finish(bl_ipc_output *output, const char *key, const char *value,
+                               bl_error *error) {
   return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
+    ARROW_RETURN_NOT_OK(output->pairs->Set(key, value));
     ARROW_RETURN_NOT_OK(output->writer->Close());
     return output->stream->Close();
   });

@@ -47,7 +47,9 @@ BL_MUST_USE bl_status bl_ipc_output_new(const char *path, const struct ArrowSche
                                         bl_ipc_output **output, bl_error *error);
 BL_MUST_USE bl_status bl_ipc_output_write(bl_ipc_output *output, const struct ArrowArray *batch,
                                           bl_error *error);
-BL_MUST_USE bl_status bl_ipc_output_finish(bl_ipc_output *output, bl_error *error);
+/* Sets a key of the metadata in the footer's schema, which is the one that readers of files see. */
+BL_MUST_USE bl_status bl_ipc_output_finish(bl_ipc_output *output, const char *key,
+                                           const char *value, bl_error *error);
 void bl_ipc_output_free(bl_ipc_output *output);
 
 #ifdef __cplusplus

@@ -171,7 +171,6 @@ bl_status bl_parquet_encode_values(bl_dtype stored, const void *values, int coun
 
 struct bl_parquet_output {
   std::shared_ptr<parquet::SchemaDescriptor> columns;
-  std::shared_ptr<arrow::KeyValueMetadata> pairs;
   std::unique_ptr<parquet::FileMetaDataBuilder> footer;
   std::shared_ptr<arrow::io::OutputStream> stream;
 };
@@ -186,12 +185,6 @@ bl_status bl_parquet_output_new(const char *path, const ArrowSchema *schema,
         parquet::WriterProperties::Builder().compression(arrow::Compression::ZSTD)->build();
     ARROW_RETURN_NOT_OK(parquet::arrow::ToParquetSchema(fields.get(), *properties, &self->columns));
     self->footer = parquet::FileMetaDataBuilder::Make(self->columns.get(), properties);
-
-    // Readers learn from the Arrow schema which lists are large, and which of a fixed size.
-    self->pairs = fields->metadata() ? fields->metadata()->Copy()
-                                     : std::make_shared<arrow::KeyValueMetadata>();
-    ARROW_ASSIGN_OR_RAISE(auto serialised, arrow::ipc::SerializeSchema(*fields, bl::pool()));
-    self->pairs->Append("ARROW:schema", arrow::util::base64_encode(std::string_view(*serialised)));
     ARROW_ASSIGN_OR_RAISE(self->stream, arrow::io::FileOutputStream::Open(path));
     return self->stream->Write(parquet::kParquetMagic, sizeof parquet::kParquetMagic);
   });
@@ -222,9 +215,17 @@ bl_status bl_parquet_output_write(bl_parquet_output *output, int64_t n_events,
   });
 }
 
-bl_status bl_parquet_output_finish(bl_parquet_output *output, bl_error *error) {
+bl_status bl_parquet_output_finish(bl_parquet_output *output, const ArrowSchema *schema,
+                                   bl_error *error) {
   return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
-    parquet::WriteFileMetaData(*output->footer->Finish(output->pairs), output->stream.get());
+    ArrowSchema lent = bl::lend(schema);
+    ARROW_ASSIGN_OR_RAISE(auto fields, arrow::ImportSchema(&lent));
+    // Readers learn from the Arrow schema which lists are large, and which of a fixed size.
+    auto pairs = fields->metadata() ? fields->metadata()->Copy()
+                                    : std::make_shared<arrow::KeyValueMetadata>();
+    ARROW_ASSIGN_OR_RAISE(auto serialised, arrow::ipc::SerializeSchema(*fields, bl::pool()));
+    pairs->Append("ARROW:schema", arrow::util::base64_encode(std::string_view(*serialised)));
+    parquet::WriteFileMetaData(*output->footer->Finish(pairs), output->stream.get());
     return output->stream->Close();
   });
 }

@@ -4,8 +4,8 @@
 
 #include <arrow/c/abi.h>
 
-#include "../scratch.h"
 #include "beamlet/tensor.h"
+#include "scratch.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -80,7 +80,9 @@ BL_MUST_USE bl_status bl_parquet_output_new(const char *path, const struct Arrow
 BL_MUST_USE bl_status bl_parquet_output_write(bl_parquet_output *output, int64_t n_events,
                                               const bl_parquet_body *bodies, const size_t *firsts,
                                               bl_error *error);
-BL_MUST_USE bl_status bl_parquet_output_finish(bl_parquet_output *output, bl_error *error);
+/* The schema is the same but for its metadata, which the file gets. */
+BL_MUST_USE bl_status bl_parquet_output_finish(bl_parquet_output *output,
+                                               const struct ArrowSchema *schema, bl_error *error);
 void bl_parquet_output_free(bl_parquet_output *output);
 
 #ifdef __cplusplus

@@ -19,9 +19,9 @@ static const struct {
     {"PAR1", "a Parquet file", BL_INFILE_PARQUET, true},
     {"ARROW1", "an Arrow IPC file", BL_INFILE_IPC_FILE, true},
     {"\xff\xff\xff\xff", "an Arrow IPC stream", BL_INFILE_IPC_STREAM, false},
+    {"root", "a ROOT file", BL_INFILE_ROOT, false},
     {.magic = "PARE", .name = "an encrypted Parquet file"},
     {.magic = "FEA1", .name = "a Feather version 1 file"},
-    {.magic = "root", .name = "a ROOT file"},
 };
 
 static bl_status peek(const bl_infile *input, int64_t offset, char *magic, bl_error *error) {
@@ -30,7 +30,9 @@ static bl_status peek(const bl_infile *input, int64_t offset, char *magic, bl_er
 }
 
 static bl_status identify(bl_infile *input, unsigned kinds, bl_error *error) {
-  const char *wanted = kinds & BL_INFILE_PARQUET ? "a Parquet file" : "an Arrow IPC file";
+  size_t first = 0;
+  while (!(kinds & KINDS[first].kind)) first++;
+  const char *wanted = KINDS[first].name;
   char found[MAGIC_SIZE] = {0};
   BL_TRY(peek(input, 0, found, error));
   for (size_t k = 0; k < BL_COUNT(KINDS); k++) {

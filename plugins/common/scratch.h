@@ -1,6 +1,6 @@
 /* Memory for event data, which is kept from one use to the next and grows on demand. */
-#ifndef BEAMLET_ARROW_SCRATCH_H
-#define BEAMLET_ARROW_SCRATCH_H
+#ifndef BEAMLET_COMMON_SCRATCH_H
+#define BEAMLET_COMMON_SCRATCH_H
 
 #include <stddef.h>
 #include <stdint.h>

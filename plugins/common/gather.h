@@ -1,7 +1,7 @@
-/* Collects a writer's events into groups: Parquet's row groups, or IPC's record batches. A group
+/* Collects a writer's events into groups: row groups, record batches or clusters. A group
  * ends with the event that fills it, however the events were split over calls. */
-#ifndef BEAMLET_ARROW_GATHER_H
-#define BEAMLET_ARROW_GATHER_H
+#ifndef BEAMLET_COMMON_GATHER_H
+#define BEAMLET_COMMON_GATHER_H
 
 #include "beamlet/arena.h"
 #include "beamlet/format.h"
@@ -30,6 +30,7 @@ typedef struct bl_field {
 typedef struct bl_gather bl_gather;
 struct bl_gather {
   bl_writer base; /* its `write` is set here */
+  const bl_writer_spec *spec;
   bl_arena *arena;
   bl_gathered *columns;
   size_t n_columns;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "schema.h"
+#include "branch.h"
 
 /* The bytes that `count` of a call's events, from `first` on, add to the group. */
 static size_t weigh(const bl_gather *g, const bl_values *values, int64_t first, int64_t count) {
@@ -99,6 +99,7 @@ bl_status bl_gather_flush(bl_gather *g, bl_error *error) {
 
 bl_status bl_gather_init(bl_gather *g, const bl_writer_spec *spec, bl_error *error) {
   g->base.write = write_events;
+  g->spec = spec;
   g->n_columns = spec->n_branches;
   g->columns = BL_NEW(g->arena, bl_gathered, g->n_columns);
   g->fields = BL_NEW(g->arena, bl_field, g->n_columns);

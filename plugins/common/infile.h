@@ -1,6 +1,6 @@
 /* An input file: what kind it is, and a view of its bytes. */
-#ifndef BEAMLET_ARROW_INFILE_H
-#define BEAMLET_ARROW_INFILE_H
+#ifndef BEAMLET_COMMON_INFILE_H
+#define BEAMLET_COMMON_INFILE_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,7 +12,8 @@
 typedef enum bl_infile_kind {
   BL_INFILE_PARQUET = 1,
   BL_INFILE_IPC_FILE = 2,
-  BL_INFILE_IPC_STREAM = 4
+  BL_INFILE_IPC_STREAM = 4,
+  BL_INFILE_ROOT = 8
 } bl_infile_kind;
 
 typedef struct bl_infile {

@@ -1,0 +1,139 @@
+/* Finding the inputs. */
+#include <errno.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/registry.h"
+#include "config/node.h"
+#include "config/params.h"
+#include "io/source.h"
+
+static const bl_param PARAMS[] = {
+    BL_PARAM(bl_source, files, NODE, "paths, globs or URLs", .fallback = ""),
+    BL_PARAM(bl_source, files_from, TEXT, "a text file with one of them a line", .fallback = ""),
+    BL_PARAM(bl_source, tree, TEXT, "which tree of a ROOT file", .fallback = ""),
+    {0},
+};
+static const char *const OTHER_KEYS[] = {"type", "rename", "defaults", "links", "totals", NULL};
+
+static void add_input(bl_source *source, const char *path) {
+  bl_input *input = BL_PUSH(source->schema->arena, source->inputs, source->n_inputs);
+  input->path = bl_arena_printf(source->schema->arena, "%s", path);
+}
+
+static int compare_inputs(const void *a, const void *b) {
+  return strcmp(((const bl_input *)a)->path, ((const bl_input *)b)->path);
+}
+
+static bl_status expand(bl_source *source, const char *pattern, bl_error *error) {
+  struct stat info;
+  if (bl_is_url(pattern) || !strpbrk(pattern, "*?[") || stat(pattern, &info) == 0) {
+    add_input(source, pattern);
+    return BL_OK;
+  }
+  glob_t found = {0};
+  size_t first = source->n_inputs;
+  int result = glob(pattern, GLOB_NOSORT, NULL, &found);
+  for (size_t i = 0; result == 0 && i < found.gl_pathc; i++) add_input(source, found.gl_pathv[i]);
+  globfree(&found);
+  if (source->n_inputs == first) return BL_FAIL(error, BL_ERR_INPUT, "no file matches %s", pattern);
+  /* By bytes, so that the order is the same in every locale. */
+  qsort(source->inputs + first, source->n_inputs - first, sizeof(bl_input), compare_inputs);
+  return BL_OK;
+}
+
+static bl_status add_line(bl_source *source, char *line, size_t length, bl_error *error) {
+  static const char MARK[] = "\xef\xbb\xbf", BLANKS[] = " \t\r\n";
+  if (strlen(line) != length) return BL_FAIL(error, BL_ERR_INPUT, "this is not text in UTF-8");
+  while (length && strchr(BLANKS, line[length - 1])) line[--length] = '\0';
+  if (strncmp(line, MARK, strlen(MARK)) == 0) line += strlen(MARK);
+  line += strspn(line, BLANKS);
+  return *line && *line != '#' ? expand(source, line, error) : BL_OK;
+}
+
+static bl_status read_list(bl_source *source, const char *path, bl_error *error) {
+  FILE *list = fopen(path, "re");
+  if (!list) return BL_FAIL(error, BL_ERR_INPUT, "%s: %s", path, strerror(errno));
+  char *line = NULL;
+  size_t room = 0, number = 0, before = source->n_inputs;
+  bl_status status = BL_OK;
+  for (ssize_t length; status == BL_OK && (length = getline(&line, &room, list)) >= 0;) {
+    status = add_line(source, line, (size_t)length, error);
+    number++;
+  }
+  if (status != BL_OK) {
+    bl_error_prefix(error, "%s:%zu", path, number);
+  } else if (ferror(list) || source->n_inputs == before) {
+    status = BL_FAIL(error, BL_ERR_INPUT, "%s: %s", path,
+                     ferror(list) ? strerror(errno) : "it lists no file");
+  }
+  free(line);
+  fclose(list);
+  return status;
+}
+
+static bl_status find_files(bl_source *source, const bl_node *node, bl_error *error) {
+  const bl_node *const *patterns = NULL;
+  size_t n_patterns = 0;
+  BL_TRY(bl_params_parse(PARAMS, node, OTHER_KEYS, "source", source, error));
+  BL_TRY(bl_node_texts(&source->files, &patterns, &n_patterns, error));
+  for (size_t i = 0; i < n_patterns; i++) {
+    BL_TRY_IN(expand(source, patterns[i]->text, error), error, "%s", patterns[i]->where);
+  }
+  if (source->files_from) return read_list(source, source->files_from, error);
+  if (n_patterns) return BL_OK;
+  if (source->files) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s: 'files' is empty", source->files->where);
+  }
+  return BL_FAIL(error, BL_ERR_CONFIG, "%s: source: 'files' is required, or 'files_from'",
+                 node->where);
+}
+
+/* A file is the same under all its paths, but a remote one is known by its URL alone. */
+static bl_status refuse_repeats(const bl_source *source, bl_error *error) {
+  struct stat *stats = BL_NEW(source->schema->arena, struct stat, source->n_inputs);
+  for (size_t i = 0; i < source->n_inputs; i++) {
+    const char *path = source->inputs[i].path, *local = bl_local_path(source->schema->arena, path);
+    if (local && stat(local, &stats[i]) != 0) {
+      return BL_FAIL(error, BL_ERR_INPUT, "%s: %s", path, strerror(errno));
+    }
+    for (size_t j = 0; j < i; j++) {
+      const char *other = source->inputs[j].path;
+      if (local ? !bl_same_file(&stats[i], &stats[j]) : strcmp(path, other) != 0) continue;
+      return BL_FAIL(error, BL_ERR_CONFIG, "%s is listed twice, first as %s", path, other);
+    }
+  }
+  return BL_OK;
+}
+
+bl_status bl_source_find(bl_source *source, const bl_node *node, bl_schema *schema,
+                         bl_registry *registry, bl_error *error) {
+  *source = (bl_source){.schema = schema, .node = node};
+  const bl_node *type = bl_node_get(node, "type");
+  if (!type) {
+    BL_TRY(find_files(source, node, error));
+    return refuse_repeats(source, error);
+  }
+  BL_TRY_IN(bl_registry_require(registry, BL_GENERATOR, type->text ? type->text : "",
+                                (const void **)&source->generator, error),
+            error, "%s", type->where);
+  source->params = bl_arena_alloc(schema->arena, 1, source->generator->size);
+  add_input(source, bl_arena_printf(schema->arena, "the %s source", type->text));
+  return bl_params_parse(source->generator->params, node, OTHER_KEYS, "source", source->params,
+                         error);
+}
+
+bl_status bl_source_identify(bl_source *source, bl_registry *registry, const bl_files *files,
+                             bl_error *error) {
+  if (source->generator) return BL_OK;
+  if (source->files_from) BL_TRY(bl_files_add_input(files, source->files_from, error));
+  for (bl_input *input = source->inputs; input < source->inputs + source->n_inputs; input++) {
+    const char *local = bl_local_path(files->arena, input->path);
+    if (local) BL_TRY(bl_files_add_input(files, local, error));
+    if (bl_format_of(files->arena, registry, input->path, &input->format, error) != BL_OK) {
+      return BL_FAIL(error, BL_ERR_INPUT, "%s: %s", input->path, error->message);
+    }
+  }
+  return BL_OK;
+}

@@ -1,0 +1,108 @@
+/* Writing a sink's files. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/sink.h"
+
+void bl_sink_start(bl_sink *sink, const bl_schema *schema, bl_workers *workers) {
+  bl_branch *branches = BL_NEW(schema->arena, bl_branch, sink->n_columns);
+  for (size_t i = 0; i < sink->n_columns; i++) {
+    const bl_column_def *def = &schema->columns[sink->columns[i]];
+    bool jagged = def->collection != BL_EVENTS;
+    branches[i] = (bl_branch){.collection = jagged ? schema->collections[def->collection] : NULL,
+                              .name = def->member,
+                              .jagged = jagged,
+                              .nullable = def->nullable && !sink->format->needs_fill,
+                              .type = def->type};
+  }
+  sink->values = BL_NEW(schema->arena, bl_values, sink->n_columns);
+  sink->spec.branches = branches;
+  sink->spec.n_branches = sink->n_columns;
+  sink->spec.workers = workers;
+}
+
+bl_status bl_sink_open(bl_sink *sink, const bl_source *source, size_t first, size_t count,
+                       bl_error *error) {
+  sink->output = sink->outputs[sink->per_input ? first : 0];
+  sink->output->unused = false;
+  sink->spec.path = sink->output->temporary;
+  sink->spec.n_copied_files = 0;
+  for (const bl_input *input = source->inputs + first; count--; input++) {
+    if (input->begun_here) sink->copied_files[sink->spec.n_copied_files++] = input->path;
+  }
+  sink->n_files++;
+  BL_TRY_IN(sink->format->writer_new(&sink->spec, &sink->writer, error), error, "%s",
+            sink->output->path);
+  return BL_OK;
+}
+
+/* In place, since nothing else looks at the values that are marked as missing. */
+static bl_status fill_missing(const bl_sink *sink, bl_batch *batch, bl_column column,
+                              const bl_place *place, bl_error *error) {
+  const bl_column_def *def = &batch->schema->columns[column];
+  const uint8_t *valid = batch->valid[column];
+  size_t rows = (size_t)bl_batch_rows(batch, column), size = bl_type_size(&def->type);
+  const uint8_t *first = memchr(valid, 0, rows);
+  if (!first) return BL_OK;
+  const bl_node *fill = sink->fill;
+  if (fill && fill->kind == BL_NODE_MAP) fill = bl_pattern_entry(fill, def->name);
+  bl_constant value;
+  if (fill && bl_constant_parse(fill->text, def->type.dtype, &value)) {
+    char *data = bl_batch_data(batch, column, BL_HOST);
+    for (size_t row = (size_t)(first - valid); row < rows; row++) {
+      if (!valid[row]) bl_constant_fill(&value, data + row * size, size);
+    }
+    return BL_OK;
+  }
+  batch->subset = def->subset;
+  bl_batch_blame_row(batch, column, first - valid);
+  bl_error_set(error, "%s is missing in event %" PRId64 " of %s", def->name,
+               place->event + batch->blamed, place->input->path);
+  if (fill) {
+    bl_error_append(error,
+                    ", and %s cannot hold the `fill` %s; give one for each pattern, as in {\"%s\": "
+                    "0, \"*\": %s}",
+                    bl_dtype_name(def->type.dtype), fill->text, def->name, fill->text);
+  } else {
+    bl_error_append(error, ", which a .%s file cannot say; give the sink a `fill`",
+                    sink->format->name);
+  }
+  return BL_ERR_OUTPUT;
+}
+
+static bl_status write_events(bl_sink *sink, bl_batch *batch, const bl_place *place,
+                              bl_error *error) {
+  int64_t n_events = batch->subsets[batch->schema->columns[sink->columns[0]].subset].n_events;
+  if (n_events == 0) return BL_OK;
+  bool fills = sink->format->needs_fill;
+  for (size_t i = 0; i < sink->n_columns; i++) {
+    bl_column column = sink->columns[i];
+    if (fills && batch->valid[column]) BL_TRY(fill_missing(sink, batch, column, place, error));
+    sink->values[i] = (bl_values){
+        .offsets = sink->spec.branches[i].jagged ? bl_batch_offsets(batch, column) : NULL,
+        .data = bl_batch_data(batch, column, BL_HOST),
+        .valid = fills ? NULL : batch->valid[column],
+    };
+  }
+  sink->n_events += n_events;
+  return sink->writer->write(sink->writer, n_events, sink->values, error);
+}
+
+bl_status bl_sink_write(bl_sink *sink, bl_batch *batch, const bl_place *place, bl_error *error) {
+  BL_TRY_IN(write_events(sink, batch, place, error), error, "%s", sink->output->path);
+  return BL_OK;
+}
+
+bl_status bl_sink_close(bl_sink *sink, bl_error *error) {
+  BL_TRY_IN(sink->writer->finish(sink->writer, error), error, "%s", sink->output->path);
+  bl_sink_release(sink);
+  return BL_OK;
+}
+
+void bl_sink_release(bl_sink *sink) {
+  if (sink->writer) sink->writer->free(sink->writer);
+  free(sink->provenance);
+  sink->writer = NULL;
+  sink->provenance = NULL;
+}

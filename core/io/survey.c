@@ -1,0 +1,197 @@
+/* Opening every input before the job is planned, to count its events and to compare its columns. */
+#include <fnmatch.h>
+#include <jansson.h>
+#include <string.h>
+
+#include "data/naming.h"
+#include "io/source.h"
+
+typedef struct survey {
+  bl_source *source;
+  json_t *numbers; /* of the job's columns, by name */
+  const bl_node *defaults;
+  const char *first_with_events;
+  size_t n_with_events; /* inputs so far */
+} survey;
+
+const bl_node *bl_pattern_entry(const bl_node *map, const char *name) {
+  const bl_node *exact = bl_node_get(map, name);
+  for (size_t i = 0; !exact && map && i < map->n_items; i++) {
+    if (fnmatch(map->items[i]->key, name, 0) == 0) return map->items[i];
+  }
+  return exact;
+}
+
+static bl_column add_column(survey *s, const char *collection, const char *member,
+                            const bl_type *type, const char *path) {
+  bl_source *source = s->source;
+  bl_column column = bl_schema_add(source->schema, collection, member, type);
+  bl_column_def *def = &source->schema->columns[column];
+  *BL_PUSH(source->schema->arena, source->origins, source->n_origins) =
+      (bl_origin){.first = path,
+                  .lacking = s->first_with_events,
+                  .n_lacking = s->n_with_events,
+                  .fallback = bl_pattern_entry(s->defaults, def->name)};
+  json_object_set_new_nocheck(s->numbers, def->name, json_integer(column));
+  return column;
+}
+
+static const char *collection_of(const bl_schema *schema, const bl_column_def *def) {
+  return def->collection == BL_EVENTS ? NULL : schema->collections[def->collection];
+}
+
+/* Widens the job's column to hold this input's too, or says why it cannot. */
+static const char *merge(bl_column_def *ours, const bl_column_def *theirs, const char *first,
+                         bl_arena *arena) {
+  if (theirs->unreadable) {
+    return bl_arena_printf(arena, "column %s cannot be read: it is %s", ours->name,
+                           theirs->unreadable);
+  }
+  if ((theirs->collection == BL_EVENTS) != (ours->collection == BL_EVENTS)) {
+    return bl_arena_printf(arena, "column %s is a list in only one of it and %s", ours->name,
+                           first);
+  }
+  bl_type wide = ours->type, other = theirs->type;
+  wide.dtype = other.dtype = bl_dtype_holding(wide.dtype, other.dtype);
+  if (!wide.dtype || !bl_type_equal(&wide, &other)) {
+    return bl_arena_printf(arena, "column %s is %s, but %s in %s, and no type holds both",
+                           ours->name, bl_type_label(&theirs->type).text,
+                           bl_type_label(&ours->type).text, first);
+  }
+  ours->type = wide;
+  ours->nullable |= theirs->nullable;
+  return NULL;
+}
+
+/* The job has the columns of its first input, and those of the others that have defaults. */
+static void compare(survey *s, const bl_input *input, const bl_schema *theirs) {
+  bl_source *source = s->source;
+  bl_schema *schema = source->schema;
+  bool is_first = schema->n_columns == 0;
+  if (!is_first && input->n_events == 0) return;
+  for (const bl_column_def *def = theirs->columns; def < theirs->columns + theirs->n_columns;
+       def++) {
+    const json_t *number = json_object_get(s->numbers, def->name);
+    bl_column column = (bl_column)json_integer_value(number);
+    if (!number) {
+      if (!is_first && !bl_pattern_entry(s->defaults, def->name)) continue;
+      column = add_column(s, collection_of(theirs, def), def->member, &def->type, input->path);
+      schema->columns[column].nullable = def->nullable;
+      if (def->unreadable) {
+        schema->columns[column].unreadable =
+            bl_arena_printf(schema->arena, "%s in %s", def->unreadable, input->path);
+      }
+    }
+    bl_origin *origin = &source->origins[column];
+    origin->last = input;
+    if (origin->conflict || schema->columns[column].unreadable) continue;
+    const char *conflict = merge(&schema->columns[column], def, origin->first, theirs->arena);
+    if (conflict)
+      origin->conflict = bl_arena_printf(schema->arena, "%s: %s", input->path, conflict);
+  }
+  if (input->n_events == 0) return;
+  for (bl_origin *origin = source->origins; origin < source->origins + source->n_origins;
+       origin++) {
+    if (origin->last != input && origin->n_lacking++ == 0) origin->lacking = input->path;
+  }
+  if (s->n_with_events++ == 0) s->first_with_events = input->path;
+}
+
+static bl_status look_at(survey *s, bl_input *input, bl_error *error) {
+  bl_source *source = s->source;
+  bl_arena *arena = source->schema->arena;
+  bl_schema theirs;
+  bl_trees trees;
+  BL_TRY(bl_source_open(source, input, &theirs, &trees, error));
+  input->n_events = source->reader->n_events;
+  for (size_t i = 0; i < trees.count; i++) {
+    *BL_PUSH(arena, input->trees, input->n_trees) = bl_arena_printf(arena, "%s", trees.names[i]);
+  }
+  compare(s, input, &theirs);
+  bl_arena_free(theirs.arena);
+  bl_source_release(source);
+  return BL_OK;
+}
+
+static int64_t least(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+static bl_status look_at_all(survey *s, const bl_job_options *options, bl_error *error) {
+  bl_source *source = s->source;
+  int64_t skip = options->skip_events, most = options->limited ? options->max_events : INT64_MAX;
+  for (size_t i = 0; i < source->n_inputs; i++) {
+    bl_input *input = &source->inputs[i];
+    if (i > 0 && source->n_events == most && !options->check_only) break;
+    BL_TRY(look_at(s, input, error));
+    input->begun_here = skip == 0 && source->n_events < most;
+    input->first = least(skip, input->n_events);
+    input->end = input->first + least(input->n_events - input->first, most - source->n_events);
+    skip -= input->first;
+    source->n_events += input->end - input->first;
+  }
+  return BL_OK;
+}
+
+/* A column that no input has takes its type from its default. */
+static bl_status add_absent(survey *s, const bl_node *entry, bl_error *error) {
+  bl_type type = {.dtype = entry->kind == BL_NODE_NULL ? BL_F64 : BL_ANY_DTYPE};
+  if (entry->kind == BL_NODE_TEXT) type.dtype = bl_constant_dtype(entry->text);
+  if (!type.dtype) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s: defaults: %s takes a number, true, false or null",
+                   entry->where, entry->key);
+  }
+  if (strpbrk(entry->key, "*?[") || json_object_get(s->numbers, entry->key)) return BL_OK;
+  char *name = bl_arena_printf(s->source->schema->arena, "%s", entry->key);
+  char *dot = strchr(name, '.');
+  if (dot) *dot = '\0';
+  add_column(s, dot ? name : NULL, dot ? dot + 1 : name, &type, NULL);
+  return BL_OK;
+}
+
+static bl_status apply_defaults(survey *s, bl_error *error) {
+  bl_source *source = s->source;
+  for (size_t i = 0; s->defaults && i < s->defaults->n_items; i++) {
+    BL_TRY(add_absent(s, s->defaults->items[i], error));
+  }
+  for (size_t c = 0; c < source->n_origins; c++) {
+    const bl_origin *origin = &source->origins[c];
+    source->schema->columns[c].nullable |=
+        origin->n_lacking && origin->fallback && origin->fallback->kind == BL_NODE_NULL;
+  }
+  return BL_OK;
+}
+
+static bl_status check_renames(const bl_source *source, bl_error *error) {
+  for (size_t i = 0; i < source->renames.n_rules; i++) {
+    const bl_node *rule = source->renames.rules[i];
+    if (source->renames.met[i]) continue;
+    bl_error_set(error, "%s: '%s' in rename matches no column", rule->where, rule->key);
+    bl_schema_suggest(source->schema, rule->key, error);
+    return BL_ERR_CONFIG;
+  }
+  return BL_OK;
+}
+
+bl_status bl_source_mapping(const bl_source *source, const char *key, const char *example,
+                            const bl_node **map, bl_error *error) {
+  *map = bl_node_get(source->node, key);
+  if (*map && (*map)->kind == BL_NODE_NULL) *map = NULL;
+  if (!*map || (*map)->kind == BL_NODE_MAP) return BL_OK;
+  return BL_FAIL(error, BL_ERR_CONFIG, "%s: '%s' takes a mapping, as in %s", (*map)->where, key,
+                 example);
+}
+
+bl_status bl_source_survey(bl_source *source, const bl_job_options *options, bl_error *error) {
+  survey s = {.source = source};
+  const bl_node *rename = NULL;
+  BL_TRY(bl_source_mapping(source, "rename", "{\"jet_*\": \"Jet.*\"}", &rename, error));
+  BL_TRY(bl_source_mapping(source, "defaults", "{genWeight: 1.0}", &s.defaults, error));
+  BL_TRY(bl_renames_init(&source->renames, rename, source->schema->arena, error));
+  s.numbers = json_object();
+  bl_status status = look_at_all(&s, options, error);
+  if (status == BL_OK) status = check_renames(source, error);
+  if (status == BL_OK) status = apply_defaults(&s, error);
+  json_decref(s.numbers);
+  return status;
+}
