@@ -91,8 +91,4 @@ BL_MUST_USE bl_status bl_schema_require(const bl_schema *schema, const char *nam
 /* Appends the nearest column name to a message. */
 void bl_schema_suggest(const bl_schema *schema, const char *name, bl_error *error);
 
-static inline bool bl_schema_nullable(const bl_schema *schema, bl_column column) {
-  return schema->columns[schema->columns[column].origin].nullable;
-}
-
 #endif

@@ -151,7 +151,9 @@ static bl_status choose(bl_evaluator *e, const bl_function *function, const bl_a
   result->value = bl_formula_apply(f, "where", dtype, x[0]->value, x[1]->value, x[2]->value);
   if (x[0]->value->type.rank > 0) return BL_OK;
   bl_formula *chosen = x[1]->valid;
-  if (x[0]->value == x[1]->valid) {
+  if (x[0]->value->kind == BL_FORMULA_NUMBER) {
+    chosen = x[x[0]->value->number.whole ? 1 : 2]->valid;
+  } else if (x[0]->value == x[1]->valid) {
     chosen = x[2]->valid
                  ? bl_formula_apply(f, "logical_or", BL_BOOL, x[1]->valid, x[2]->valid, NULL)
                  : NULL;

@@ -68,19 +68,9 @@ static bl_status run(const void *self, void *state, bl_batch *batch, bl_error *e
   return BL_OK;
 }
 
-/* Again in `prepare`, since a later input file may have made a column nullable. */
-static void lower(calculation *c, bl_schema *schema) {
-  for (size_t i = 0; i < c->n_targets; i++)
-    c->targets[i].follows = NULL, c->targets[i].n_follows = 0;
-  bl_lower_formulas(schema, c->n_formulas, c->targets, c->n_targets, &c->lowered);
-  for (const bl_target *t = c->targets; t < c->targets + c->n_targets; t++) {
-    schema->columns[t->column].nullable = t->has_flags || t->n_follows > 0;
-  }
-}
-
 static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
   calculation *c = self;
-  lower(c, &setup->plan->schema);
+  bl_lower_formulas(setup->plan->arena, c->n_formulas, c->targets, c->n_targets, &c->lowered);
   bl_program_spec spec = {.graph = &c->lowered.graph, .device = bl_setup_device(setup)};
   BL_TRY(bl_program_new(&spec, &c->program, error));
   const bl_program_info *info = bl_program_describe(c->program);
@@ -131,7 +121,7 @@ void bl_add_calculation(bl_setup *setup, const bl_formulas *table, int collectio
     use_leaves(&part, targets[i].valid, seen);
     columns[i] = c->targets[i].column =
         bl_setup_make(&part, names[i], collection, &targets[i].value->type);
+    bl_setup_def(setup, columns[i])->nullable = targets[i].valid != NULL;
   }
-  lower(c, &setup->plan->schema);
   bl_part_add(&part);
 }

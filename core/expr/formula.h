@@ -61,9 +61,9 @@ typedef struct bl_lowered {
   int rank;                  /* 2 with arrays, which are flat; a number is then [rows, 1] */
 } bl_lowered;
 
-/* Leaves out the tests for missing values that the schema rules out. */
-void bl_lower_formulas(const bl_schema *schema, size_t n_formulas, bl_target *targets,
-                       size_t n_targets, bl_lowered *lowered);
+/* `lowered` has its rank, and is otherwise zero. */
+void bl_lower_formulas(bl_arena *arena, size_t n_formulas, bl_target *targets, size_t n_targets,
+                       bl_lowered *lowered);
 
 /* ---- calculate.c ---- */
 

@@ -4,15 +4,15 @@
 #include "beamlet/element.h"
 #include "expr/formula.h"
 
+enum { NO_VALUE = -1 };
+
 typedef struct lowering {
   bl_arena *arena;
-  const bl_schema *schema;
   bl_lowered *lowered;
   bl_graph *graph;
   const bl_size *rows;
   int *values;               /* by formula: one more than its value, or 0 */
   const bl_target **visited; /* by formula: the last target whose validity has come by it */
-  int truth;                 /* the constant true */
 } lowering;
 
 static int64_t width_of(const bl_type *type) {
@@ -79,15 +79,6 @@ static int add_element(lowering *l, const bl_formula *formula, int array) {
   return result;
 }
 
-static int add_both(lowering *l, int a, int b) {
-  if (a == l->truth || b == l->truth) return a == l->truth ? b : a;
-  return add_applied(l, "logical_and", &(bl_type){.dtype = BL_BOOL}, (int[]){a, b}, 2);
-}
-
-static bool applies(const bl_formula *formula, const char *op) {
-  return formula->kind == BL_FORMULA_APPLY && strcmp(formula->op, op) == 0;
-}
-
 static int value_of(lowering *l, const bl_formula *formula);
 
 static int lower(lowering *l, const bl_formula *formula) {
@@ -95,21 +86,11 @@ static int lower(lowering *l, const bl_formula *formula) {
   size_t n = 0;
   for (; n < BL_COUNT(x) && formula->operands[n]; n++) x[n] = value_of(l, formula->operands[n]);
   switch (formula->kind) {
-  case BL_FORMULA_NUMBER:
-    return formula->type.dtype == BL_BOOL && formula->number.whole ? l->truth
-                                                                   : add_number(l, formula->number);
-  case BL_FORMULA_PRESENT:
-    return bl_schema_nullable(l->schema, formula->column) ? add_input(l, formula) : l->truth;
-  case BL_FORMULA_COLUMN: return add_input(l, formula);
+  case BL_FORMULA_NUMBER: return add_number(l, formula->number);
   case BL_FORMULA_ELEMENT: return add_element(l, formula, x[0]);
-  default: break;
+  case BL_FORMULA_APPLY: return add_applied(l, formula->op, &formula->type, x, n);
+  default: return add_input(l, formula);
   }
-  if (formula->type.rank == 0) {
-    if (applies(formula, "logical_and")) return add_both(l, x[0], x[1]);
-    if (applies(formula, "where") && (x[0] == l->truth || x[1] == x[2])) return x[1];
-    if (applies(formula, "logical_or") && (x[0] == l->truth || x[1] == l->truth)) return l->truth;
-  }
-  return add_applied(l, formula->op, &formula->type, x, n);
 }
 
 static int value_of(lowering *l, const bl_formula *formula) {
@@ -120,17 +101,19 @@ static int value_of(lowering *l, const bl_formula *formula) {
 /* A column's own validity costs nothing in a batch where none is missing, so it stays out of the
  * graph wherever it can. Gives the value that holds the rest. */
 static int split_validity(lowering *l, const bl_formula *valid, bl_target *target) {
-  if (!valid || l->visited[valid->id] == target) return l->truth;
+  if (!valid || l->visited[valid->id] == target) return NO_VALUE;
   l->visited[valid->id] = target;
-  if (applies(valid, "logical_and")) {
-    int first = split_validity(l, valid->operands[0], target);
-    return add_both(l, first, split_validity(l, valid->operands[1], target));
-  }
-  if (valid->kind != BL_FORMULA_PRESENT) return value_of(l, valid);
-  if (bl_schema_nullable(l->schema, valid->column)) {
+  if (valid->kind == BL_FORMULA_PRESENT) {
     *BL_PUSH(l->arena, target->follows, target->n_follows) = valid->column;
+    return NO_VALUE;
   }
-  return l->truth;
+  if (valid->kind != BL_FORMULA_APPLY || strcmp(valid->op, "logical_and") != 0)
+    return value_of(l, valid);
+  int both[2];
+  for (size_t i = 0; i < BL_COUNT(both); i++)
+    both[i] = split_validity(l, valid->operands[i], target);
+  if (both[0] == NO_VALUE || both[1] == NO_VALUE) return both[both[0] == NO_VALUE];
+  return add_applied(l, valid->op, &valid->type, both, BL_COUNT(both));
 }
 
 static void add_output(lowering *l, int value, const bl_type *type) {
@@ -143,23 +126,19 @@ static void add_output(lowering *l, int value, const bl_type *type) {
   *BL_PUSH(l->arena, l->graph->outputs, l->graph->n_outputs) = value;
 }
 
-void bl_lower_formulas(const bl_schema *schema, size_t n_formulas, bl_target *targets,
-                       size_t n_targets, bl_lowered *lowered) {
-  bl_arena *arena = schema->arena;
-  *lowered = (bl_lowered){.graph.n_symbols = 1, .rank = lowered->rank};
+void bl_lower_formulas(bl_arena *arena, size_t n_formulas, bl_target *targets, size_t n_targets,
+                       bl_lowered *lowered) {
   lowering l = {arena,
-                schema,
                 lowered,
                 &lowered->graph,
                 bl_size_leaf(arena, BL_SIZE_SYMBOL, 0),
                 BL_NEW(arena, int, n_formulas),
-                BL_NEW(arena, const bl_target *, n_formulas),
-                0};
-  l.truth = add_number(&l, (bl_number){BL_BOOL, 1, 1});
+                BL_NEW(arena, const bl_target *, n_formulas)};
+  l.graph->n_symbols = 1;
   for (bl_target *target = targets; target < targets + n_targets; target++) {
     add_output(&l, value_of(&l, target->value), &target->value->type);
     int flags = split_validity(&l, target->valid, target);
-    target->has_flags = flags != l.truth;
+    target->has_flags = flags != NO_VALUE;
     if (target->has_flags) add_output(&l, flags, &(bl_type){.dtype = BL_BOOL});
   }
   if (l.graph->n_inputs == 0) add_input(&l, NULL);

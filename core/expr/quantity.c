@@ -2,14 +2,19 @@
 
 #include "modules/rows.h"
 
+static bl_formula *presence_of(bl_evaluator *e, bl_column column) {
+  if (!bl_setup_def(e->setup, column)->nullable) return NULL;
+  return bl_formula_new(&e->formulas,
+                        (bl_formula){BL_FORMULA_PRESENT, {.dtype = BL_BOOL}, .column = column});
+}
+
 bl_quantity bl_column_quantity(bl_evaluator *e, bl_column column) {
   column = bl_fetch(e->setup, column);
   const bl_column_def *def = bl_setup_def(e->setup, column);
   return (bl_quantity){
       .value = bl_formula_new(&e->formulas,
                               (bl_formula){BL_FORMULA_COLUMN, def->type, .column = column}),
-      .valid = bl_formula_new(
-          &e->formulas, (bl_formula){BL_FORMULA_PRESENT, {.dtype = BL_BOOL}, .column = column}),
+      .valid = presence_of(e, column),
       .collection = def->collection,
       .link = def->link,
       .from_file = def->from_file,
@@ -22,9 +27,8 @@ bl_quantity bl_number_quantity(bl_evaluator *e, bl_dtype dtype, int64_t whole, d
                        .text = "a number"};
 }
 
-static bool is_column(const bl_evaluator *e, const bl_quantity *q) {
-  return q->value->kind == BL_FORMULA_COLUMN && q->valid && q->valid->kind == BL_FORMULA_PRESENT &&
-         q->valid->column == q->value->column &&
+static bool is_column(bl_evaluator *e, const bl_quantity *q) {
+  return q->value->kind == BL_FORMULA_COLUMN && q->valid == presence_of(e, q->value->column) &&
          q->link == bl_setup_def(e->setup, q->value->column)->link;
 }
 

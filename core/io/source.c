@@ -9,6 +9,9 @@
 enum { BATCHES = 64, LEAST_EVENTS = 64, MOST_EVENTS = 4096 };
 /* On the host a batch should stay in the second cache; a device wants few, large ones. */
 enum { HOST_BYTES = 512 << 10, DEVICE_BYTES = 8 << 20, MOST_BYTES = 64 << 20 };
+/* Each column has a fixed cost in each batch, so a job with many gets room for this much of each.
+ */
+enum { COLUMN_BYTES = 4 << 10 };
 
 bl_status bl_source_open(bl_source *source, const bl_input *input, bl_schema *theirs,
                          bl_trees *trees, bl_error *error) {
@@ -124,7 +127,13 @@ bl_status bl_source_plan(bl_source *source, int64_t batch_events, bool device, b
   int64_t share = source->n_events / BATCHES;
   share = share < LEAST_EVENTS ? LEAST_EVENTS : share > MOST_EVENTS ? MOST_EVENTS : share;
   source->batch_events = batch_events ? batch_events : share;
-  source->batch_bytes = batch_events ? MOST_BYTES : device ? DEVICE_BYTES : HOST_BYTES;
+  size_t least = device ? DEVICE_BYTES : HOST_BYTES;
+  size_t wanted = 0;
+  for (size_t b = 0; b < source->schema->n_blocks; b++)
+    wanted += (size_t)source->schema->blocks[b].n_columns * COLUMN_BYTES;
+  source->batch_bytes = batch_events || wanted > MOST_BYTES ? MOST_BYTES
+                        : wanted > least                    ? wanted
+                                                            : least;
   return BL_OK;
 }
 

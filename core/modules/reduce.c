@@ -127,18 +127,6 @@ static bl_status reduce_rows(const void *self, void *state, bl_batch *batch, bl_
   return spread_missing(r, batch, &j, error);
 }
 
-static void settle(const reduction *r, bl_schema *schema) {
-  schema->columns[r->result].nullable =
-      r->how >= BL_LEAST_ROW ||
-      (r->values != BL_NO_COLUMN && bl_schema_nullable(schema, r->values));
-}
-
-static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
-  (void)error;
-  settle(self, &setup->plan->schema);
-  return BL_OK;
-}
-
 bl_status bl_group_by_link(bl_setup *setup, bl_column link, bl_grouping *grouping,
                            bl_error *error) {
   const bl_column_def *def = bl_setup_def(setup, link);
@@ -160,7 +148,7 @@ bl_column bl_group_map(bl_setup *setup, const bl_grouping *grouping) {
 bl_column bl_reduce_rows(bl_setup *setup, const char *name, bl_reduction how, bl_column values,
                          const bl_grouping *grouping) {
   static const bl_module REDUCE = {
-      .name = "reduce", .size = sizeof(reduction), .prepare = prepare, .batch = reduce_rows};
+      .name = "reduce", .size = sizeof(reduction), .batch = reduce_rows};
   const char *key = bl_setup_key(
       setup, "reduce", how, how == BL_COUNT_ROWS ? grouping->collection : values, grouping->map);
   bl_column result = BL_NO_COLUMN;
@@ -181,7 +169,8 @@ bl_column bl_reduce_rows(bl_setup *setup, const char *name, bl_reduction how, bl
   }
   r->result = bl_setup_make(&part, name, grouping->parents, &type);
   if (how >= BL_LEAST_ROW) bl_setup_def(setup, r->result)->link = grouping->collection;
-  settle(r, &setup->plan->schema);
+  bl_setup_def(setup, r->result)->nullable =
+      how >= BL_LEAST_ROW || (how == BL_SUM_ROWS && bl_setup_def(setup, values)->nullable);
   bl_part_add(&part);
   return bl_setup_remember(setup, key, r->result);
 }

@@ -76,20 +76,7 @@ static bl_status take_rows(const void *self, void *state, bl_batch *batch, bl_er
   return BL_OK;
 }
 
-static void settle(const take *t, bl_schema *schema) {
-  schema->columns[t->result].nullable =
-      bl_schema_nullable(schema, t->values) || bl_schema_nullable(schema, t->map);
-}
-
-/* A later input file may have made the values nullable. */
-static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
-  (void)error;
-  settle(self, &setup->plan->schema);
-  return BL_OK;
-}
-
-static const bl_module TAKE = {
-    .name = "take", .size = sizeof(take), .prepare = prepare, .batch = take_rows};
+static const bl_module TAKE = {.name = "take", .size = sizeof(take), .batch = take_rows};
 
 static bl_column add(bl_setup *setup, const char *name, bl_column values, bl_column map,
                      bool chains) {
@@ -105,7 +92,7 @@ static bl_column add(bl_setup *setup, const char *name, bl_column values, bl_col
               bl_setup_make(&part, name, bl_setup_def(setup, map)->collection, &from.type), chains};
   bl_setup_def(setup, t->result)->link = from.link;
   bl_setup_def(setup, t->result)->from_file = from.from_file;
-  settle(t, &setup->plan->schema);
+  bl_setup_def(setup, t->result)->nullable = from.nullable || bl_setup_def(setup, map)->nullable;
   bl_part_add(&part);
   return bl_setup_remember(setup, key, t->result);
 }

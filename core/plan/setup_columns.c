@@ -29,6 +29,7 @@ static bl_column add_cast(bl_setup *setup, bl_column from, bl_dtype dtype) {
                     bl_setup_make(&part, def.name, def.collection, &def.type), def.name, checked};
   bl_column_def *copy = bl_setup_def(setup, cast->to);
   copy->origin = def.origin;
+  copy->nullable = def.nullable;
   copy->link = def.link;
   bl_part_add(&part);
   return cast->to;
@@ -168,7 +169,7 @@ bl_column_info bl_setup_column(const bl_setup *setup, bl_column column) {
   const bl_schema *schema = &setup->plan->schema;
   const bl_column_def *def = &schema->columns[column];
   return (bl_column_info){def->name, def->collection, schema->collections[def->collection],
-                          def->type, bl_schema_nullable(schema, column)};
+                          def->type, def->nullable};
 }
 
 void bl_setup_adjacent(bl_setup *setup, const bl_column *columns, size_t n, bool inputs) {
