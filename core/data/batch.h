@@ -97,7 +97,4 @@ static inline char *bl_batch_data(const bl_batch *batch, bl_column column, bl_si
 #define BL_SCRATCH(batch, items, count, error) \
   bl_batch_scratch(batch, (size_t)(count) * sizeof *(items), (void **)&(items), error)
 
-/* Blames the event that holds a row of the column. */
-void bl_batch_blame_row(bl_batch *batch, bl_column column, int64_t row);
-
 #endif

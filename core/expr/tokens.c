@@ -5,7 +5,7 @@
 
 #include "expr/syntax.h"
 
-#define SPACE " \t\r\n"
+#define NO_BREAK_SPACE "\xc2\xa0" /* which comes with text from web pages */
 
 /* Longer ones first. */
 static const char *const SYMBOLS[] = {"**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+",
@@ -27,22 +27,31 @@ static bool is_digit(char c) {
   return c >= '0' && c <= '9';
 }
 
-static bool is_letter(char c) {
-  return c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c & 0x80);
-}
-
-static bool starts_name(char c) {
-  return is_letter(c) || c == '`';
-}
-
 static bool starts_with(const char *text, const char *start) {
   return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool starts_name(const char *text) {
+  int lower = *text | 0x20;
+  return *text == '_' || *text == '`' || (lower >= 'a' && lower <= 'z') ||
+         ((*text & 0x80) && !starts_with(text, NO_BREAK_SPACE));
+}
+
+static bool continues_name(const char *text) {
+  return is_digit(*text) || starts_name(text);
+}
+
+static size_t space_length(const char *text) {
+  size_t n = 0;
+  while (n += strspn(text + n, " \t\r\n"), starts_with(text + n, NO_BREAK_SPACE))
+    n += strlen(NO_BREAK_SPACE);
+  return n;
 }
 
 static size_t number_length(const char *text) {
   bool hexadecimal = text[0] == '0' && (text[1] | 0x20) == 'x';
   size_t n = 0;
-  while (is_digit(text[n]) || is_letter(text[n]) || text[n] == '.' ||
+  while (continues_name(text + n) || text[n] == '.' ||
          ((text[n] == '+' || text[n] == '-') && !hexadecimal && (text[n - 1] | 0x20) == 'e')) {
     n++;
   }
@@ -78,8 +87,7 @@ static bl_status read_name(bl_arena *arena, const char *text, bl_token *token, s
                            bl_error *error) {
   bool quoted = false;
   size_t n = 0;
-  while (text[n] && (quoted || starts_name(text[n]) || is_digit(text[n]) ||
-                     (text[n] == '.' && (starts_name(text[n + 1]) || is_digit(text[n + 1]))))) {
+  while (text[n] && (quoted || continues_name(text + n + (text[n] == '.')))) {
     quoted ^= text[n++] == '`';
   }
   if (quoted) return BL_FAIL(error, BL_ERR_CONFIG, "this name lacks its closing backtick");
@@ -116,7 +124,7 @@ bl_status bl_tokenize(bl_arena *arena, const char *text, bl_token **tokens, size
   size_t n_tokens = 0;
   *tokens = NULL;
   for (size_t place = 0, length = 0;; place += length) {
-    place += strspn(text + place, SPACE);
+    place += space_length(text + place);
     const char *rest = text + place;
     bl_token *token = BL_PUSH(arena, *tokens, n_tokens);
     *token = (bl_token){.text = "", .at = *at = place};
@@ -131,8 +139,8 @@ bl_status bl_tokenize(bl_arena *arena, const char *text, bl_token **tokens, size
       token->text = bl_arena_printf(arena, "%.*s", (int)length, rest);
       BL_TRY(read_number(arena, token, error));
     } else {
-      BL_TRY(starts_name(*rest) ? read_name(arena, rest, token, &length, error)
-                                : read_symbol(rest, token, &length, error));
+      BL_TRY(starts_name(rest) ? read_name(arena, rest, token, &length, error)
+                               : read_symbol(rest, token, &length, error));
     }
   }
 }

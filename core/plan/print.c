@@ -117,8 +117,8 @@ void bl_plan_print(const bl_plan *plan, FILE *out) {
   const bl_instance **makers = find_makers(plan);
   fprintf(out, "source: %" PRId64 " events from %s", source->n_events, source->inputs[0].path);
   if (source->n_inputs > 1) fprintf(out, " and %zu more", source->n_inputs - 1);
-  fprintf(out, "\n  %-10s up to %" PRId64 " events or %zu MiB\n", "batches", source->batch_events,
-          source->batch_bytes >> 20);
+  fprintf(out, "\n  %-10s up to %" PRId64 " events or %zu KiB\n", "batches", source->batch_events,
+          source->batch_bytes >> 10);
   print_columns(plan, "reads", source->columns, source->n_columns, out);
   for (size_t i = 0; i < plan->n_instances; i++) {
     const bl_instance *instance = plan->instances[i];

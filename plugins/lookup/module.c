@@ -81,10 +81,7 @@ static bl_status find_rows(const bl_lookup *m, state *s, bl_batch *batch, int64_
                     error) == BL_OK) {
     return BL_OK;
   }
-  const int64_t *offsets = bl_batch_offsets(batch, m->inputs[0]);
-  int64_t event = 0;
-  while (offsets[event + 1] <= failed) event++;
-  bl_batch_blame(batch, event);
+  bl_batch_blame_row(batch, m->inputs[0], failed);
   return BL_FAIL(error, BL_ERR_MODULE, "%s of %s", error->message, m->table);
 }
 

@@ -1,6 +1,7 @@
 """The jobs of config/examples, against awkward and eager PyTorch."""
 
 import contextlib
+import importlib.util
 import sys
 
 import awkward as ak
@@ -52,6 +53,13 @@ def run(cli, made):
 @pytest.fixture(params=["toy", "ttbar"])
 def source(request):
     return [request.getfixturevalue("data") / "ttbar.parquet"] if request.param == "ttbar" else []
+
+
+@pytest.fixture
+def root_data(data):
+    if not importlib.util.find_spec("ROOT"):
+        pytest.skip("this environment has no ROOT")
+    return data
 
 
 def stack(*features):
@@ -118,12 +126,9 @@ def read_pfnano(path):
 
 
 @pytest.mark.parametrize("real", [False, True])
-def test_particlenet(run, cli, request, real):
-    source = []
-    if real:
-        source = [cli.folder / "pfnano.parquet"]
-        ak.to_parquet(read_pfnano(request.getfixturevalue("data") / "pfnano.root"), source[0])
-    events, found = run("particlenet", *source)
+def test_particlenet(run, request, real):
+    path = request.getfixturevalue("root_data") / "pfnano.root" if real else None
+    events, found = run("particlenet", *([path, read_pfnano(path)] if real else []))
     model, sizes = networks.build("particlenet.pt"), []
     for event, ours in zip(events.to_list()[:20], found.Jet.to_list(), strict=False):
         for number, (jet, scores) in enumerate(zip(event["Jet"], ours, strict=True)):

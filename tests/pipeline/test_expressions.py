@@ -71,6 +71,7 @@ def test_functions(cli):
             "Jet: int(Jet.eta * 3)": ak.values_astype(x * 3, np.int64),
             "Jet: ~(Jet.q > 0) & (Jet.pt > 9)": (q <= 0) & (jet.pt > 9),
             "Jet: Jet.q / 3": q / 3,
+            "Jet: Jet.q\u00a0+\u00a02\u00a0": q + 2,
             "Jet: Jet.q": q,
             "Jet: 2 * pi": x * 0 + 2 * np.pi,
         },

@@ -93,6 +93,8 @@ BL_API BL_MUST_USE bl_status bl_batch_set_rows(bl_batch *batch, bl_column column
                                                const int64_t *offsets, bl_error *error);
 /* Says which event of the batch a failure is about, so that the message names it and its file. */
 BL_API void bl_batch_blame(bl_batch *batch, int64_t event);
+/* The same for the event that holds a row of the column. */
+BL_API void bl_batch_blame_row(bl_batch *batch, bl_column column, int64_t row);
 
 /* What the report shows for each module, summed over the job. */
 typedef int bl_counter;
