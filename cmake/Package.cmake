@@ -8,8 +8,27 @@ install(TARGETS beamlet beamlet_core beamlet_predictor EXPORT Beamlet
 install(EXPORT Beamlet NAMESPACE Beamlet:: FILE BeamletTargets.cmake DESTINATION ${package})
 export(EXPORT Beamlet NAMESPACE Beamlet:: FILE ${package}/BeamletTargets.cmake)
 install(DIRECTORY core/include/ plugins/pytorch/include/ DESTINATION include)
-install(DIRECTORY plugins/pytorch/python/beamlet DESTINATION lib/python
-  PATTERN __pycache__ EXCLUDE)
+
+# In a wheel the prefix is site-packages/beamlet, and libtorch and Arrow are found from there.
+function(find_in_site_packages target folder)
+  if(TARGET ${target})
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH OFF
+      INSTALL_RPATH "$ORIGIN/../../../${folder};${CMAKE_INSTALL_RPATH}")
+  endif()
+endfunction()
+
+if(SKBUILD)
+  install(DIRECTORY plugins/pytorch/python/beamlet/ DESTINATION . PATTERN __pycache__ EXCLUDE)
+  install(FILES plugins/pytorch/python/beamlet_command.py DESTINATION ..)
+  find_in_site_packages(libtorch_shim_plugin torch/lib)
+  find_in_site_packages(arrow_plugin pyarrow)
+  set(python_folder "\${CMAKE_CURRENT_LIST_DIR}/../../../../../../../bin")
+else()
+  install(DIRECTORY plugins/pytorch/python/beamlet DESTINATION lib/python
+    PATTERN __pycache__ EXCLUDE)
+  cmake_path(GET Python3_EXECUTABLE PARENT_PATH python_folder)
+  set(python_folder "[==[${python_folder}]==]")
+endif()
 
 # Puts a file in the build tree, and installs it from there.
 function(ship file to)

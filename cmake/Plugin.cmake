@@ -28,6 +28,7 @@ endfunction()
 # makes NAME.so, as the target NAME_plugin.
 #   KERNELS   are sources that use BL_KERNEL. They are also compiled with each GPU toolkit found.
 #   PROVIDES  goes in a file beside it, so that a job that needs none of that never loads it.
+#             A first entry needs:TEXT is what a user is told to install if it fails to load.
 #   FOLDER    is where it goes. Without one, it is also installed, in lib/beamlet.
 function(beamlet_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" FOLDER "SOURCES;KERNELS;PROVIDES")

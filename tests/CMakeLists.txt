@@ -7,8 +7,6 @@ if(BEAMLET_HAS_CUDA)
   beamlet_plugin(kernel_module SOURCES gpu/kernel_module.cu FOLDER ${here})
 endif()
 
-beamlet_ask_python(BEAMLET_TORCH_VERSION
-  "from importlib.metadata import version as v; print(*v('torch').split('.')[:2], sep='.')")
 beamlet_plugin(async SOURCES async/backend.c async/engine.c async/streams.c FOLDER ${here}/async
   PROVIDES backend:test engine:aot.test engine:torchscript.test)
 target_include_directories(async_plugin PRIVATE ../plugins/pytorch)

@@ -26,7 +26,8 @@ typedef struct entry {
   bl_kind kind;
   const char *name;
   const char *path;
-  const void *item; /* NULL while only a .provides file speaks of it */
+  const char *needs; /* the library that its .provides file says it was built with, or NULL */
+  const void *item;  /* NULL while only a .provides file speaks of it */
 } entry;
 
 struct bl_registry {
@@ -49,11 +50,13 @@ static entry *lookup(bl_registry *registry, bl_kind kind, const char *name) {
 static void read_provides(bl_registry *registry, FILE *list, const char *path) {
   char word[32];
   char name[128];
+  const char *needs = NULL;
   while (fscanf(list, " %31[^:]:%127s", word, name) == 2) {
+    if (strcmp(word, "needs") == 0) needs = bl_arena_printf(registry->arena, "%s", name);
     for (bl_kind kind = 0; kind < BL_COUNT(KINDS); kind++) {
       if (strcmp(word, KINDS[kind].word) != 0 || lookup(registry, kind, name)) continue;
       *BL_PUSH(registry->arena, registry->entries, registry->n_entries) =
-          (entry){kind, bl_arena_printf(registry->arena, "%s", name), path, NULL};
+          (entry){kind, bl_arena_printf(registry->arena, "%s", name), path, needs, NULL};
     }
   }
 }
@@ -95,7 +98,7 @@ static bl_status add_offers(bl_registry *registry, const bl_plugin *plugin, cons
       return BL_FAIL(error, BL_ERR_MODULE, "both %s and %s offer the %s '%s'",
                      e->path ? e->path : "Beamlet", path, KINDS[offer.kind].noun, name);
     }
-    *e = (entry){offer.kind, name, path, offer.item};
+    *e = (entry){offer.kind, name, path, NULL, offer.item};
   }
   return BL_OK;
 }
@@ -107,7 +110,7 @@ bl_registry *bl_registry_new(bl_arena *arena) {
   for (size_t i = 0; i < bl_builtin.n_offers; i++) {
     bl_offer offer = bl_builtin.offers[i];
     *BL_PUSH(arena, registry->entries, registry->n_entries) =
-        (entry){offer.kind, *(const char *const *)offer.item, NULL, offer.item};
+        (entry){offer.kind, *(const char *const *)offer.item, NULL, NULL, offer.item};
   }
   Dl_info self;
   if (dladdr(&bl_builtin, &self)) {
@@ -154,6 +157,9 @@ bl_status bl_registry_load(bl_registry *registry, const char *path, bl_error *er
     return BL_FAIL(error, BL_ERR_MODULE, "%s is not a Beamlet plugin: it has no BL_PLUGIN", path);
   }
   BL_TRY(check_version(plugin, path, error));
+  const char *(*find_flaw)(void) = dlsym(library, "bl_plugin_flaw");
+  const char *flaw = find_flaw ? find_flaw() : NULL;
+  if (flaw) return BL_FAIL(error, BL_ERR_MODULE, "%s cannot be used: %s", path, flaw);
   return add_offers(registry, plugin, path, error);
 }
 
@@ -169,7 +175,13 @@ bl_status bl_registry_find(bl_registry *registry, bl_kind kind, const char *name
   if (!lookup(registry, kind, name)) BL_TRY(load_unlisted(registry, error));
   const entry *e = lookup(registry, kind, name);
   if (e && !e->item) {
-    BL_TRY(bl_registry_load(registry, e->path, error));
+    const char *needs = e->needs;
+    bl_status status = bl_registry_load(registry, e->path, error);
+    if (status != BL_OK && needs) {
+      bl_error_prefix(error, "this Beamlet was built with %s; install that, or build it again",
+                      needs);
+    }
+    BL_TRY(status);
     e = lookup(registry, kind, name);
   }
   *item = e ? e->item : NULL;

@@ -37,10 +37,12 @@ cmake_path(GET libtorch PARENT_PATH lib)
 target_link_libraries(dep::torch INTERFACE
   -Wl,--no-as-needed ${lib}/libtorch.so ${lib}/libtorch_cpu.so ${lib}/libc10.so -Wl,--as-needed)
 
+beamlet_ask_python(BEAMLET_TORCH_VERSION
+  "from importlib.metadata import version as v; print(*v('torch').split('.')[:2], sep='.')")
 beamlet_plugin(libtorch_shim SOURCES shim/allocator.cpp shim/engine.cpp shim/handler.cpp
   shim/stderr_capture.cpp
-  PROVIDES engine:aot.cpu engine:aot.cuda engine:torchscript.cpu engine:torchscript.cuda
-    handler:aten)
+  PROVIDES needs:torch==${BEAMLET_TORCH_VERSION}.* engine:aot.cpu engine:aot.cuda
+    engine:torchscript.cpu engine:torchscript.cuda handler:aten)
 # GCC warns wrongly about code that it inlines from libtorch's headers.
 target_compile_options(libtorch_shim_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(libtorch_shim_plugin PRIVATE .)

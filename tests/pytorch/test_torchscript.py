@@ -1,5 +1,6 @@
 """Files from torch.jit.save give each event what the module gives it in Python."""
 
+import subprocess
 import zipfile
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 from torch import Tensor, nn
 
+from conftest import unsanitized
 from events import COUNTS, collection, job, output, save
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # of tracing, and that TorchScript is deprecated
@@ -252,3 +254,14 @@ def test_a_damaged_weight_is_refused(cli):
     assert "a model from torch.jit.save" in cli("inspect", path).stdout
     path.write_bytes(path.read_bytes().replace(weight, weight[::-1]))
     assert "is damaged" in cli.run(job(modules), code=4).stderr
+
+
+@unsanitized
+def test_another_libtorch_is_refused(cli):
+    save(cli, Jet=collection(COUNTS))
+    source = b"unsigned long aoti_torch_abi_version(void) { return 0x0263UL << 48; }"
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "newer.so"]
+    subprocess.run(command, input=source, cwd=cli.folder, check=True)
+    cli.env["LD_PRELOAD"] = "./newer.so"
+    said = cli.run(job({"net": entry(cli, "net", traced(torch.neg))}), code=4).stderr
+    assert "built with torch=={}.{}.*; install that".format(*torch.__version__.split(".")) in said

@@ -40,6 +40,10 @@ typedef struct bl_plugin {
   BL_API const bl_plugin bl_plugin_entry;             \
   const bl_plugin bl_plugin_entry = {BL_INTERFACE_VERSION, BL_COUNT(bl_offers_), bl_offers_}
 
+/* A plugin may also export this, to look at the libraries that it was loaded with. It returns NULL,
+ * or why the plugin must not be used. */
+BL_API const char *bl_plugin_flaw(void);
+
 /* The plugins that one job can see. Used on the thread that opens the job. */
 typedef struct bl_registry bl_registry;
 

@@ -2,6 +2,7 @@
 #include "engine.h"
 
 #include <torch/csrc/inductor/aoti_runner/model_container_runner.h>
+#include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/version.h>
 
 #include "handler.h"
@@ -90,6 +91,13 @@ const bl_engine SCRIPT_CUDA = {"torchscript.cuda", "cuda",       VERSION,       
                                script::run,        session_free, script::describe};
 
 } // namespace
+
+// The loader may well find every symbol in a libtorch whose classes have changed.
+const char *bl_plugin_flaw() {
+  constexpr int MINOR_SHIFT = 48;
+  bool same = aoti_torch_abi_version() >> MINOR_SHIFT == TORCH_ABI_VERSION >> MINOR_SHIFT;
+  return same ? nullptr : "it has been loaded with another version of libtorch";
+}
 
 BL_PLUGIN({BL_ENGINE, &CPU}, {BL_ENGINE, &CUDA}, {BL_ENGINE, &SCRIPT_CPU},
           {BL_ENGINE, &SCRIPT_CUDA}, {BL_HANDLER, &bl_aten_handler});
