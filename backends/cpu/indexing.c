@@ -138,7 +138,9 @@ BL_INLINE bl_status scatter(const bl_launch *launch, bool usual, bl_error *error
       int64_t from = i * x.strides[0];
       if (usual) add_line((float *)c.at[0] + to, (float *)c.at[2] + from, width);
       for (int64_t j = 0; !usual && j < width; j++, to += y.loop[0], from += x.loop[0]) {
-        if (y.dtype == BL_I64) {
+        if (op == BL_SET && y.dtype != BL_F32) {
+          memcpy(c.at[0] + to * y.size, c.at[2] + from * y.size, (size_t)y.size);
+        } else if (y.dtype == BL_I64) {
           int64_t *old = (int64_t *)c.at[0] + to;
           *old = bl_whole_op(op, true, ((int64_t *)c.at[2])[from], *old, 0);
         } else {

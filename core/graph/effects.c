@@ -3,9 +3,20 @@
 
 #include "graph/operators.h"
 
+static const bl_graph *graph_in(const bl_argument *argument) {
+  return argument->n_items == 1 && argument->items->kind == BL_ITEM_GRAPH ? argument->items->graph
+                                                                          : NULL;
+}
+
 const bl_operation *bl_graph_find_random(const bl_graph *graph) {
   for (size_t i = 0; i < graph->n_operations; i++) {
-    if (bl_is_random(&graph->operations[i])) return &graph->operations[i];
+    const bl_operation *operation = &graph->operations[i];
+    const bl_operation *found = bl_is_random(operation) ? operation : NULL;
+    for (size_t a = 0; !found && a < operation->n_arguments; a++) {
+      const bl_graph *inner = graph_in(&operation->arguments[a]);
+      if (inner) found = bl_graph_find_random(inner);
+    }
+    if (found) return found;
   }
   return NULL;
 }

@@ -146,7 +146,9 @@ static bool attends_within_rows(const site *s) {
 static bool einsum_keeps_rows(const site *s) {
   const bl_argument *equation = bl_operation_argument(s->operation, "equation");
   const bl_argument *tensors = bl_operation_argument(s->operation, "tensors");
-  const char *term = equation && equation->n_items ? equation->items[0].text : NULL;
+  const char *term = equation && equation->n_items && equation->items[0].kind == BL_ITEM_TEXT
+                         ? equation->items[0].text
+                         : NULL;
   const char *arrow = term ? strstr(term, "->") : NULL;
   if (!arrow || !tensors || strpbrk(term, ". ") || s->result_label.dim < 0 ||
       strlen(arrow + 2) != (size_t)s->result->rank) {

@@ -22,42 +22,59 @@ bool bl_result_is_view(const bl_lowering *l, const bl_rule *rule) {
   return view;
 }
 
-/* The new state of `owner`, after `term` is written to its view. */
-static bl_ref written(bl_builder *b, bl_ref owner, bl_ref view, bl_ref term) {
+static bool is_gather(const bl_instruction *in) {
+  return in->action == BL_DO_KERNEL && in->primitive.kernel == BL_GATHER;
+}
+
+/* The same view of the elements' numbers says where each value goes. */
+static bl_ref with_windows(bl_builder *b, const bl_instruction *view, bl_ref term) {
+  bl_shape shape = bl_shape_of(b, view->operands[0]);
+  bl_ref flat = bl_flatten(b, view->operands[0]);
+  bl_ref places = bl_view_again(b, view, bl_reshape(b, bl_iota(b, bl_length(b, flat, 0)), shape));
+  return bl_reshape(
+      b, bl_scatter(b, BL_SET, flat, 0, bl_flatten(b, places), bl_flatten(b, term), false), shape);
+}
+
+bl_ref bl_written(bl_builder *b, bl_ref owner, bl_ref view, bl_ref term) {
   while (view != owner && !b->failed) {
     bl_instruction in = bl_maker(b, view);
-    if (!bl_is_view(&in) || in.action == BL_DO_EXPAND || in.action == BL_DO_WINDOW)
-      return bl_fail(b);
+    if (!bl_is_view(&in) && !is_gather(&in)) return bl_fail(b);
     view = in.operands[0];
-    b->mixes |= in.per_event;
-    term = in.action == BL_DO_PERMUTE   ? bl_unpermute(b, term, in.order)
-           : in.action == BL_DO_RESHAPE ? bl_reshape(b, term, bl_shape_of(b, view))
-                                        : bl_with_slice(b, view, term, in.dim, in.size, in.step);
+    b->mixes |= in.per_event || in.action == BL_DO_WINDOW;
+    switch (in.action) {
+    case BL_DO_PERMUTE: term = bl_unpermute(b, term, in.order); break;
+    case BL_DO_SLICE: term = bl_with_slice(b, view, term, in.dim, in.size, in.step); break;
+    case BL_DO_RESHAPE: term = bl_reshape(b, term, bl_shape_of(b, view)); break;
+    case BL_DO_WINDOW: term = with_windows(b, &in, term); break;
+    case BL_DO_KERNEL: term = bl_scatter(b, BL_SET, view, -1, in.operands[1], term, false); break;
+    default: return bl_fail(b);
+    }
   }
   return term;
 }
 
-static bl_ref viewed_again(bl_builder *b, bl_ref view, bl_ref owner, bl_ref new_owner) {
+bl_ref bl_viewed_again(bl_builder *b, bl_ref view, bl_ref owner, bl_ref new_owner) {
   if (view == owner) return new_owner;
   bl_instruction in = bl_maker(b, view);
-  return bl_is_view(&in) ? bl_view_again(b, &in, viewed_again(b, in.operands[0], owner, new_owner))
-                         : bl_fail(b);
+  if (!bl_is_view(&in) && !is_gather(&in)) return bl_fail(b);
+  bl_ref x = bl_viewed_again(b, in.operands[0], owner, new_owner);
+  return is_gather(&in) ? bl_gather(b, x, -1, in.operands[1], false) : bl_view_again(b, &in, x);
 }
 
 bl_status bl_write_through(bl_lowering *l, int value, bl_ref term, bl_error *error) {
   bl_builder *b = &l->b;
-  int base = l->base[value];
+  int base = b->base[value];
   if (b->graph->values[base].stored) {
     return BL_FAIL(error, BL_ERR_MODULE,
                    "the model changes its own %s, so a result would depend on earlier events",
                    b->graph->values[base].stored);
   }
   bl_ref owner = b->refs[base];
-  bl_ref new_owner = written(b, owner, b->refs[value], term);
+  bl_ref new_owner = bl_written(b, owner, b->refs[value], term);
   for (int v = 0; v < (int)b->graph->n_values; v++) {
-    if (l->base[v] != base || !b->refs[v]) continue;
-    b->failed |= l->entangled[v];
-    b->refs[v] = viewed_again(b, b->refs[v], owner, new_owner);
+    if (b->base[v] != base || !b->refs[v]) continue;
+    b->failed |= b->entangled[v];
+    b->refs[v] = bl_viewed_again(b, b->refs[v], owner, new_owner);
     if (b->refs[v] && l->last_use[v] > b->origin) bl_term_of(b, b->refs[v])->shared = true;
   }
   if (!b->failed) return BL_OK;

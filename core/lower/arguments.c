@@ -56,7 +56,7 @@ bl_ref bl_named_as(bl_builder *b, const char *name, double fallback, bl_dtype dt
                                           : (int64_t)fallback);
 }
 
-static const bl_size *size_of(bl_builder *b, const bl_item *item) {
+const bl_size *bl_item_size(bl_builder *b, const bl_item *item) {
   const bl_value *value = bl_item_value(b->graph, item);
   if (value && value->kind == BL_VALUE_SIZE) return value->shape[0];
   b->failed |= item->kind != BL_ITEM_INT;
@@ -66,7 +66,7 @@ static const bl_size *size_of(bl_builder *b, const bl_item *item) {
 int64_t bl_int_at(bl_builder *b, const char *name, size_t i, int64_t fallback) {
   const bl_argument *argument = bl_operation_argument(b->op, name);
   if (!argument || argument->n_items == 0) return fallback;
-  const bl_size *size = size_of(b, &argument->items[i < argument->n_items ? i : 0]);
+  const bl_size *size = bl_item_size(b, &argument->items[i < argument->n_items ? i : 0]);
   b->failed |= size->op != BL_SIZE_NUMBER || size->value > INT32_MAX || size->value < INT32_MIN;
   return b->failed ? 0 : size->value;
 }
@@ -80,13 +80,14 @@ double bl_double(bl_builder *b, const char *name, double fallback) {
 
 const char *bl_text(const bl_builder *b, const char *name, const char *fallback) {
   const bl_argument *argument = bl_operation_argument(b->op, name);
-  return argument && argument->n_items == 1 && argument->items[0].text ? argument->items[0].text
-                                                                       : fallback;
+  return argument && argument->n_items == 1 && argument->items[0].kind == BL_ITEM_TEXT
+             ? argument->items[0].text
+             : fallback;
 }
 
 const bl_size *bl_size_named(bl_builder *b, const char *name, const bl_size *fallback) {
   const bl_argument *argument = bl_operation_argument(b->op, name);
-  return argument && argument->n_items == 1 ? size_of(b, argument->items) : fallback;
+  return argument && argument->n_items == 1 ? bl_item_size(b, argument->items) : fallback;
 }
 
 unsigned bl_dims_named(bl_builder *b, bl_ref x, const char *name) {

@@ -8,7 +8,9 @@
 typedef struct bl_builder {
   bl_program *program;
   const bl_graph *graph;
-  bl_ref *refs; /* by the graph's value: its present term */
+  bl_ref *refs;    /* by the graph's value: its present term */
+  int *base;       /* by value: the value whose memory it shares in PyTorch, or itself */
+  bool *entangled; /* by value: it may share memory in a way that is not known */
   const bl_operation *op;
   size_t origin;
   const char *name;
@@ -127,6 +129,9 @@ bl_ref bl_matmul(bl_builder *b, bl_ref x, bl_ref y);
  */
 bl_ref bl_dense(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias, const bl_window *windows,
                 int n_windows);
+/* With weights[m, kh, kw, 1], and one channel of x for each output. */
+bl_ref bl_depthwise(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias, const bl_window *windows,
+                    int n_windows);
 /* op(x, y) as part of the product or norm that makes x, or 0 if it cannot be. */
 bl_ref bl_fuse(bl_builder *b, bl_op op, bl_ref x, bl_ref y);
 /* x less its mean along the last dimension, as part of the product that makes x; or 0. */

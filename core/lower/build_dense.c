@@ -3,6 +3,7 @@
 #include "lower/build.h"
 
 enum { X, WEIGHTS, BIAS, ADD };
+enum { MOST_SPREADS = 4 };
 
 /* Neighbours along the last dimension, as pairs of bfloat16. */
 static bl_ref paired(bl_builder *b, bl_ref x) {
@@ -37,16 +38,24 @@ static bl_shape result_shape(bl_builder *b, const bl_primitive *p, bl_ref x, bl_
     taps *= w->size;
   }
   int64_t k = bl_fixed(bl_length(b, x, -1));
-  b->failed |= taps > BL_MAX_TAPS || k < 1 || k != bl_fixed(bl_length(b, weights, -1));
+  b->failed |=
+      taps > BL_MAX_TAPS || k < 1 || k != bl_fixed(bl_length(b, weights, p->depthwise ? 0 : -1));
   shape.dims[shape.rank - 1] = bl_length(b, weights, 0);
   return shape;
 }
 
+/* Whether x is a product's result, element by element or by a norm, with a ReLU at or near the end.
+ */
 static bool is_rectified(const bl_builder *b, bl_ref x) {
-  bl_instruction in = bl_maker(b, x);
-  if (bl_is_view(&in)) return is_rectified(b, in.operands[0]);
-  const bl_primitive *p = &in.primitive;
-  return in.action == BL_DO_KERNEL && (p->relu || (p->kernel == BL_MAP && p->op == BL_RELU));
+  bool rectified = false;
+  for (bl_instruction in = bl_maker(b, x);; in = bl_maker(b, in.operands[0])) {
+    const bl_primitive *p = &in.primitive;
+    if (bl_is_view(&in)) continue;
+    bool maps = p->kernel == BL_MAP;
+    rectified |= p->relu || (maps && p->op == BL_RELU);
+    if (!maps && p->kernel != BL_NORM) return rectified && p->kernel == BL_DENSE;
+    if (!rectified && !(maps && (p->op == BL_MIN || p->op == BL_MUL))) return false;
+  }
 }
 
 /* Skipping the zeros that a ReLU leaves pays where each value feeds enough vectors of outputs to
@@ -56,7 +65,8 @@ static bool is_sparse(bl_builder *b, const bl_primitive *p, const bl_ref *terms)
   int64_t vectors = (bl_fixed(bl_length(b, terms[WEIGHTS], 0)) + lanes - 1) / lanes;
   int64_t k = bl_fixed(bl_length(b, terms[X], -1));
   int64_t panels = (vectors + BL_SPARSE_VECTORS - 1) / BL_SPARSE_VECTORS;
-  return !p->paired && vectors >= 6 * panels && vectors > 0 && k >= 32 && is_rectified(b, terms[X]);
+  return !p->paired && !p->depthwise && vectors >= 6 * panels && vectors > 0 && k >= 32 &&
+         is_rectified(b, terms[X]);
 }
 
 /* A weight that is not finite must show even where its factor is skipped. */
@@ -99,21 +109,56 @@ static bl_ref per_feature(bl_builder *b, bl_ref y) {
   return bl_flatten(b, y);
 }
 
+static bool adjusts_features(bl_builder *b, const bl_instruction *in) {
+  return in->action == BL_DO_KERNEL && in->primitive.kernel == BL_MAP &&
+         bl_rank(b, in->operands[0]) == bl_rank(b, in->results[0]) &&
+         per_feature(b, in->operands[1]) &&
+         bl_same_size(bl_length(b, in->operands[0], -1), bl_length(b, in->results[0], -1));
+}
+
+/* The offset of a standardisation goes into the bias only if it is small beside the spread, since
+ * the product would lose as many digits. Only loading shows that, so the subtraction stays, with an
+ * offset that is then zero. */
+static bl_ref fold_offset(bl_builder *b, bl_ref x, bl_op by, bl_ref factor, bl_ref weights,
+                          bl_ref *bias) {
+  bl_instruction in = bl_maker(b, x);
+  bl_op op = (bl_op)in.primitive.op;
+  if ((op != BL_ADD && op != BL_SUB) || !adjusts_features(b, &in) || in.per_event ||
+      bl_term_of(b, x)->shared)
+    return x;
+  bl_ref offset = per_feature(b, in.operands[1]);
+  bl_ref most = bl_reduce(b, BL_MAX, bl_map2(b, BL_ABS, bl_map2(b, by, offset, factor), 0), 0);
+  bl_ref safe = bl_map2(b, BL_LE, most, bl_real(b, MOST_SPREADS));
+  bl_ref folded = bl_map2(b, BL_MUL, weights, bl_map(b, BL_WHERE, safe, offset, bl_real(b, 0)));
+  *bias =
+      bl_map2(b, op, *bias ? *bias : bl_real(b, 0), bl_flatten(b, bl_reduce(b, BL_ADD, folded, 1)));
+  bl_ref operands[] = {in.operands[0], bl_map(b, BL_WHERE, safe, bl_real(b, 0), offset)};
+  bl_instruction rest = bl_kernel_on(b, in.primitive, 2, operands, NULL);
+  rest.may_be_idle = true;
+  return bl_emit(b, rest, BL_F32, bl_shape_of(b, x));
+}
+
+/* A factor on the input goes into the weights. */
 bl_ref bl_dense(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias, const bl_window *windows,
                 int n_windows) {
   bl_primitive p = {
       .kernel = BL_DENSE, .paired = b->program->info.bfloat16, .n_windows = n_windows};
   for (int i = 0; i < n_windows; i++) p.windows[i] = windows[i];
-  /* A factor on the input goes into the weights. An offset does not: it may be large beside the
-   * spread, and the product would then lose the digits that it leaves. */
-  bl_instruction in = bl_maker(b, x);
-  bool scales = in.action == BL_DO_KERNEL && in.primitive.kernel == BL_MAP &&
-                (in.primitive.op == BL_MUL || in.primitive.op == BL_DIV);
-  if (scales && bl_rank(b, in.operands[0]) == bl_rank(b, x) && per_feature(b, in.operands[1]) &&
-      bl_same_size(bl_length(b, in.operands[0], -1), bl_length(b, x, -1))) {
-    weights = bl_map2(b, (bl_op)in.primitive.op, weights, per_feature(b, in.operands[1]));
-    x = in.operands[0];
+  bl_instruction scaling = bl_maker(b, x);
+  bl_op by = (bl_op)scaling.primitive.op;
+  if ((by == BL_MUL || by == BL_DIV) && adjusts_features(b, &scaling)) {
+    bl_ref factor = per_feature(b, scaling.operands[1]);
+    weights = bl_map2(b, by, weights, factor);
+    x = scaling.operands[0];
+    if (n_windows == 0 && !p.paired) x = fold_offset(b, x, by, factor, weights, &bias);
   }
+  return emit_dense(b, p, (bl_ref[]){x, weights, bias, 0}, false);
+}
+
+bl_ref bl_depthwise(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias, const bl_window *windows,
+                    int n_windows) {
+  bl_primitive p = {.kernel = BL_DENSE, .depthwise = true, .n_windows = n_windows};
+  for (int i = 0; i < n_windows; i++) p.windows[i] = windows[i];
   return emit_dense(b, p, (bl_ref[]){x, weights, bias, 0}, false);
 }
 
@@ -146,7 +191,7 @@ static bl_ref fuse_dense(bl_builder *b, bl_op op, bl_ref x, bl_ref y) {
 bl_ref bl_centred(bl_builder *b, bl_ref x) {
   bl_instruction in = bl_maker(b, x);
   if (in.action != BL_DO_KERNEL || in.primitive.kernel != BL_DENSE || in.primitive.relu ||
-      in.operands[ADD] || bl_term_of(b, x)->shared || b->mixes) {
+      in.primitive.depthwise || in.operands[ADD] || bl_term_of(b, x)->shared || b->mixes) {
     return 0;
   }
   bl_ref terms[] = {in.dense[X], in.dense[WEIGHTS], in.dense[BIAS], 0};

@@ -39,6 +39,7 @@ bl_ref bl_map(bl_builder *b, bl_op op, bl_ref x, bl_ref y, bl_ref z) {
   }
   if (b->failed || (dtype != BL_F32 && bl_dtype_size(dtype) != sizeof(int64_t))) return bl_fail(b);
   if (changes_nothing(b, op, y)) return x;
+  if (op == BL_MAX && dtype == BL_F32 && is_literal(b, y, 0)) return bl_map2(b, BL_RELU, x, 0);
   bl_ref result = op == BL_POW ? simple_power(b, x, y) : bl_fuse(b, op, x, y);
   if (!result && (op == BL_ADD || op == BL_MUL)) result = bl_fuse(b, op, y, x);
   if (result) return result;

@@ -110,11 +110,12 @@ bl_ref bl_join(bl_builder *b, const bl_ref *parts, size_t n, int dim) {
   if (n == 0) return bl_fail(b);
   bl_instruction in = bl_instruction_new(b->program, BL_DO_EMPTY, 1, 1);
   const bl_size *total = bl_count(b, 0);
-  bool varies = false;
+  int best = -1; /* a part that varies, and is no padding, shows the layout */
   for (size_t i = 0; i < n; i++) {
     total = bl_calculate(b, BL_SIZE_ADD, total, bl_length(b, parts[i], dim));
-    if (!varies) in.operands[0] = parts[i];
-    varies |= bl_term_of(b, parts[i])->varies;
+    int own =
+        bl_term_of(b, parts[i])->varies * (1 + (bl_maker(b, parts[i]).action != BL_DO_EXPAND));
+    if (own > best) best = own, in.operands[0] = parts[i];
   }
   bl_shape shape = bl_shape_of(b, parts[0]);
   shape.dims[bl_dim(b, parts[0], dim)] = total;

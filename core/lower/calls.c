@@ -1,6 +1,7 @@
 /* Operations that a plugin's handler takes. It gets dense tensors of the graph's own dtypes. */
 #include "graph/operators.h"
 #include "lower/lowering.h"
+#include "runtime/control.h"
 
 static bool contains(const int *values, size_t n, int value) {
   while (n > 0 && values[n - 1] != value) n--;
@@ -80,6 +81,8 @@ bl_status bl_apply_handler(bl_lowering *l, const bl_handler *handler, size_t cou
   *call = (bl_call){.handler = handler, .claim = make_claim(l, count)};
   const bl_claim *claim = *result = &call->claim;
   call->sizes_data = gives_sizes(l, claim);
+  if (handler == &bl_control_handler)
+    BL_TRY_IN(bl_control_new(program, call, error), error, "%s", b->name);
   bl_instruction in =
       bl_instruction_new(program, BL_DO_CALL, (int)claim->n_inputs, (int)claim->n_outputs);
   in.call = call;

@@ -80,40 +80,13 @@ static bl_ref batch_norm(bl_builder *b, const bl_rule *rule) {
   return affine(b, x, by_channel(b, x, scale), by_channel(b, x, shift));
 }
 
-/* With one channel in each group there is nothing to multiply but the taps. */
-static bl_ref depthwise(bl_builder *b, bl_ref x, bl_ref weights, const bl_window *windows, int n) {
-  bl_shape result = bl_result_shape(b, 0);
-  int first = bl_rank(b, x) - 1 - n;
-  int64_t taps = 1;
-  for (int i = 0; i < n && !b->failed; i++) {
-    x = bl_pad(b, x, first + i, windows[i].padding, windows[i].padding, bl_real(b, 0));
-    x = bl_windows(b, x, first + i, result.dims[result.rank - n + i], windows[i]);
-    taps *= windows[i].size;
-  }
-  bl_ref sum = 0;
-  for (int64_t tap = 0; tap < taps && !(b->failed |= taps > BL_MAX_TAPS); tap++) {
-    bl_ref values = x;
-    bl_ref factors = bl_regroup(b, weights, n + 1, 1, NULL, 0);
-    for (int64_t i = 0, rest = tap; i < n; rest /= windows[n - 1 - i].size, i++) {
-      int64_t place = rest % windows[n - 1 - i].size;
-      values = bl_regroup(b, bl_part(b, values, -1, place, 1), bl_rank(b, values) - 1, 1, NULL, 0);
-      factors =
-          bl_regroup(b, bl_part(b, factors, -1, place, 1), bl_rank(b, factors) - 1, 1, NULL, 0);
-    }
-    bl_ref term = bl_map2(b, BL_MUL, values, factors);
-    sum = sum ? bl_map2(b, BL_ADD, sum, term) : term;
-  }
-  return sum;
-}
-
 /* x and the weights have their channels last. */
 static bl_ref grouped(bl_builder *b, bl_ref x, bl_ref weights, bl_ref bias,
                       const bl_window *windows, int n) {
   int64_t groups = bl_int(b, "groups", 1);
   int64_t k = bl_fixed(bl_length(b, weights, -1));
   int64_t m = bl_fixed(bl_length(b, weights, 0));
-  if (k == 1 && m == groups && groups > 1)
-    return affine(b, depthwise(b, x, weights, windows, n), 0, bias);
+  if (k == 1 && m == groups && groups > 1) return bl_depthwise(b, x, weights, bias, windows, n);
   if (groups < 1 || groups > MOST_GROUPS) return bl_fail(b);
   bl_ref parts[MOST_GROUPS];
   m /= groups;

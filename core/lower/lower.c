@@ -4,6 +4,7 @@
 #include "base/registry.h"
 #include "graph/operators.h"
 #include "lower/lowering.h"
+#include "runtime/control.h"
 
 typedef struct tally {
   const char *handler, *op;
@@ -129,8 +130,9 @@ static void lower_outputs(bl_builder *b) {
   const bl_graph *graph = b->graph;
   for (size_t i = 0; i < graph->n_outputs; i++) {
     const bl_value *value = &graph->values[graph->outputs[i]];
-    bl_ref term = bl_unconverted(b, b->refs[graph->outputs[i]]);
     begin(b, graph->n_operations + graph->n_inputs + i, value->name);
+    bl_item item = {.kind = BL_ITEM_VALUE, .integer = graph->outputs[i]};
+    bl_ref term = bl_unconverted(b, bl_item_term(b, &item));
     bl_instruction in = bl_kernel_on(b, (bl_primitive){.kernel = BL_COPY}, 1, &term, NULL);
     in.output = (int)i + 1;
     b->program->outputs[i] = term ? bl_emit(b, in, value->dtype, bl_shape_of(b, term)) : bl_fail(b);
@@ -157,6 +159,12 @@ static bool lower_sizes(bl_builder *b) {
   return result && result->kind == BL_VALUE_SIZE && python;
 }
 
+/* Of the operators that a handler takes, these may give views. */
+static const char VIEWS[] =
+    " adjoint atleast_1d atleast_2d atleast_3d broadcast_tensors conj diagonal dsplit hsplit "
+    "matrix_H meshgrid mH moveaxis movedim narrow real resolve_conj resolve_neg tensor_split "
+    "unsafe_chunk unsafe_split view vsplit ";
+
 /* `rule` is NULL for a handler's results. */
 static bl_status define_results(bl_lowering *l, const bl_rule *rule, const int *results, size_t n,
                                 bl_error *error) {
@@ -169,13 +177,11 @@ static bl_status define_results(bl_lowering *l, const bl_rule *rule, const int *
   bool view = first && rule && bl_result_is_view(l, rule);
   bool writes = first && n == 1 && bl_works_in_place(op) && !view;
   if (writes) BL_TRY(bl_write_through(l, self, b->made[0], error));
-  /* Of the operators that a handler takes, these give views. */
-  bool hidden_view = first && !rule &&
-                     strstr(" as_strided diagonal view view_as_real movedim narrow tensor_split ",
-                            bl_arena_printf(b->program->arena, " %s ", op->op));
+  bool hidden_view =
+      first && !rule && strstr(VIEWS, bl_arena_printf(b->program->arena, " %s ", op->op));
   for (size_t r = 0; r < n; r++) {
-    if (view || writes) l->base[results[r]] = l->base[self];
-    if (hidden_view) l->entangled[results[r]] = l->entangled[self] = true;
+    if (view || writes) b->base[results[r]] = b->base[self];
+    if (hidden_view) b->entangled[results[r]] = b->entangled[self] = true;
     bl_define(l, results[r], writes ? b->refs[self] : b->made[r]);
   }
   return BL_OK;
@@ -199,10 +205,17 @@ static bl_status lower_next(factory *f, size_t *count, bl_error *error) {
   }
   *count = 1;
   if (lower_sizes(b)) return BL_OK;
+  if (bl_control_handler.match(b->graph, b->origin))
+    return hand_over(f, &bl_control_handler, 1, error);
   const bl_rule *rule = bl_apply_rule(&f->l);
   if (rule) {
     note_taken(f, "native", b->op->op);
     return define_results(&f->l, rule, b->op->results, b->op->n_results, error);
+  }
+  if (strncmp(b->op->op, "as_strided", 10) ==
+      0) { /* a handler would get a copy, with other strides */
+    return BL_FAIL(error, BL_ERR_MODULE,
+                   "the graph engine cannot tell how the argument of %s lies in memory", b->op->op);
   }
   const bl_handler *last = NULL;
   if (program->spec.registry && program->spec.last_handler) {
@@ -220,18 +233,18 @@ static bl_status lower_next(factory *f, size_t *count, bl_error *error) {
 bl_status bl_lower(bl_program *program, bl_error *error) {
   const bl_graph *graph = program->spec.graph;
   bl_arena *arena = program->arena;
-  factory f = {
-      .l = {
-          .b = {.program = program, .graph = graph, .refs = BL_NEW(arena, bl_ref, graph->n_values)},
-          .uses = BL_NEW(arena, int, graph->n_values),
-          .last_use = BL_NEW(arena, size_t, graph->n_values),
-          .base = BL_NEW(arena, int, graph->n_values),
-          .entangled = BL_NEW(arena, bool, graph->n_values)}};
+  factory f = {.l = {.b = {.program = program,
+                           .graph = graph,
+                           .refs = BL_NEW(arena, bl_ref, graph->n_values),
+                           .base = BL_NEW(arena, int, graph->n_values),
+                           .entangled = BL_NEW(arena, bool, graph->n_values)},
+                     .uses = BL_NEW(arena, int, graph->n_values),
+                     .last_use = BL_NEW(arena, size_t, graph->n_values)}};
   bl_builder *b = &f.l.b;
   program->inputs = BL_NEW(arena, bl_ref, graph->n_inputs);
   program->outputs = BL_NEW(arena, bl_ref, graph->n_outputs);
   bl_term_new(program, BL_ANY_DTYPE, &(bl_shape){0}, false);
-  for (size_t v = 0; v < graph->n_values; v++) f.l.base[v] = (int)v;
+  for (size_t v = 0; v < graph->n_values; v++) b->base[v] = (int)v;
   count_uses(&f.l);
   BL_TRY(find_handlers(&f, error));
   lower_roots(&f.l);

@@ -8,8 +8,6 @@ typedef struct bl_lowering {
   bl_builder b;
   int *uses;        /* by value; an output counts as one */
   size_t *last_use; /* by value: its last operation, or SIZE_MAX for an output */
-  int *base;        /* by value: the value whose memory it shares in PyTorch, or itself */
-  bool *entangled;  /* by value: it may share memory in a way that is not known */
 } bl_lowering;
 
 /* Makes a term the present state of a value. */

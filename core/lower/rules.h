@@ -25,7 +25,13 @@ struct bl_rule {
 
 /* Each ends with {0}. */
 extern const bl_rule bl_pointwise_rules[], bl_shape_rules[], bl_making_rules[],
-    bl_reduction_rules[], bl_index_rules[], bl_product_rules[], bl_layer_rules[];
+    bl_reduction_rules[], bl_index_rules[], bl_product_rules[], bl_layer_rules[],
+    bl_strided_rules[];
+
+/* The new state of `owner`, after `term` is written to its view. */
+bl_ref bl_written(bl_builder *b, bl_ref owner, bl_ref view, bl_ref term);
+/* The same view of another owner. */
+bl_ref bl_viewed_again(bl_builder *b, bl_ref view, bl_ref owner, bl_ref new_owner);
 
 bl_ref bl_give(bl_builder *b, bl_ref result);
 const bl_value *bl_result_value(bl_builder *b, size_t result);
@@ -33,6 +39,8 @@ bl_shape bl_result_shape(bl_builder *b, size_t result);
 
 /* An item as a term: a tensor, or a scalar. */
 bl_ref bl_item_term(bl_builder *b, const bl_item *item);
+/* An item that is an integer, which may depend on sizes. */
+const bl_size *bl_item_size(bl_builder *b, const bl_item *item);
 /* An argument by its place, or by its name. By name, it is 0 if absent. */
 bl_ref bl_nth(bl_builder *b, size_t place);
 bl_ref bl_named(bl_builder *b, const char *name);

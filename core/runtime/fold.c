@@ -43,6 +43,21 @@ static bl_status fold_all(const folder *f, size_t n_constant, bl_error *error) {
   return BL_OK;
 }
 
+static void drop_idle(bl_program *program) {
+  bl_ref *instead = BL_NEW(program->arena, bl_ref, program->n_terms);
+  size_t kept = 0;
+  for (size_t i = 0; i < program->n_code; i++) {
+    bl_instruction in = program->code[i];
+    if (in.n_operands && instead[in.operands[0]]) in.operands[0] = instead[in.operands[0]];
+    bool idle = in.may_be_idle && !in.per_event;
+    for (int64_t j = 0; idle && j < program->constants[in.operands[1]].shape[0]; j++)
+      idle = ((const float *)program->homes[program->terms[in.operands[1]].home].data)[j] == 0;
+    if (idle) instead[in.results[0]] = in.operands[0];
+    if (!idle) program->code[kept++] = in;
+  }
+  program->n_code = kept;
+}
+
 bl_status bl_fold(bl_program *program, bl_weight_reader read, const void *context,
                   bl_error *error) {
   folder f = {program, bl_runner_new(program), read, context,
@@ -65,5 +80,6 @@ bl_status bl_fold(bl_program *program, bl_weight_reader read, const void *contex
   bl_runner_free(f.runner);
   program->code += n_constant;
   program->n_code -= n_constant;
+  if (status == BL_OK) drop_idle(program);
   return status;
 }

@@ -4,27 +4,47 @@
  * A narrow model has its rows innermost: every kernel then works on whole vectors of rows, and
  * columns are read as they lie. A wide one has too few rows in the cache for that. There a product
  * puts its outputs innermost, and other terms follow their operands. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "runtime/bind.h"
 
 enum { WIDEST_NARROW_ROW = 8192, TILE_ROWS = 48, MOST_TILES = 41, TRIAL_EVENTS = 7 };
 /* Of the widest term. A lifted chunk is larger, since its sizes are bound anew each time. */
-enum { NARROW_BYTES = 64 << 10, LIFTED_BYTES = 192 << 10, WIDE_BYTES = 256 << 10 };
+enum {
+  NARROW_BYTES = 64 << 10,
+  LIFTED_BYTES = 192 << 10,
+  WIDE_BYTES = 256 << 10,
+  MOST_WIDE_BYTES = 4 << 20
+};
+
+static double fixed_bytes(const bl_term *term) {
+  double bytes = 4;
+  for (int d = 0; d < term->shape.rank; d++) {
+    const bl_size *size = term->shape.dims[d];
+    if (size->op == BL_SIZE_NUMBER) bytes *= (double)size->value;
+  }
+  return bytes;
+}
 
 static int64_t widest_row(const bl_program *program) {
   double widest = 4;
   for (const bl_instruction *in = program->code; in < program->code + program->n_code; in++) {
     const bl_term *term = in->n_results && !bl_is_view(in) ? &program->terms[in->results[0]] : NULL;
     if (!term || (term->reach != BL_PER_ROW && term->reach != BL_PER_EVENT)) continue;
-    double bytes = 4 * (double)(term->reach == BL_PER_ROW ? term->factor : 1);
-    for (int d = 0; d < term->shape.rank; d++) {
-      const bl_size *size = term->shape.dims[d];
-      if (size->op == BL_SIZE_NUMBER) bytes *= (double)size->value;
-    }
+    double bytes = fixed_bytes(term) * (double)(term->reach == BL_PER_ROW ? term->factor : 1);
     if (bytes > widest) widest = bytes < 1e15 ? bytes : 1e15;
   }
   return (int64_t)widest;
+}
+
+/* Each chunk reads all the weights, so large ones need large chunks. */
+static int64_t wide_bytes(const bl_program *program) {
+  double weights = 0;
+  for (const bl_instruction *in = program->code; in < program->code + program->n_code; in++) {
+    if (in->action == BL_DO_WEIGHT) weights += fixed_bytes(&program->terms[in->results[0]]);
+  }
+  return (int64_t)fmin(fmax(weights / 32, WIDE_BYTES), MOST_WIDE_BYTES);
 }
 
 static void choose_chunk(bl_program *program) {
@@ -34,7 +54,7 @@ static void choose_chunk(bl_program *program) {
   /* An odd number of tiles is its own pitch, so that loops merge. */
   int64_t tiles = budget / row / TILE_ROWS | 1;
   if (tiles > MOST_TILES) tiles = MOST_TILES;
-  program->chunk = program->rows_inside ? tiles * TILE_ROWS : WIDE_BYTES / row + 1;
+  program->chunk = program->rows_inside ? tiles * TILE_ROWS : wide_bytes(program) / row + 1;
   if (program->rows_inside && budget / row < TILE_ROWS / 2 && program->kernels->lanes <= 8)
     program->chunk /= 2; /* still a whole tile of these vectors */
 }
@@ -247,7 +267,8 @@ static void write_outputs_directly(bl_program *program, bl_arena *arena) {
                   !maker->per_event && term->dtype == program->terms[in->results[0]].dtype &&
                   program->rows_inside &&
                   ((maker->primitive.kernel == BL_MAP && term->shape.rank == 1) ||
-                   (maker->primitive.kernel == BL_DENSE && term->shape.rank == 2));
+                   (maker->primitive.kernel == BL_DENSE && !maker->primitive.sparse &&
+                    term->shape.rank == 2));
     if (direct) {
       maker->results[0] = in->results[0];
       maker->output = in->output;

@@ -19,6 +19,7 @@ static bool suits_a_port(const bl_term *term) {
 }
 
 static const char *why_alone(const bl_program *program) {
+  if (program->nested) return "it is a sub-graph";
   const bl_graph *graph = program->spec.graph;
   bool *given = BL_NEW(program->arena, bool, graph->n_symbols);
   for (size_t i = 0; i < program->n_code; i++) {

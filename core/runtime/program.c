@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/control.h"
+
 bl_ref bl_term_new(bl_program *program, bl_dtype dtype, const bl_shape *shape, bool varies) {
   bl_ref ref = (bl_ref)program->n_terms;
   bl_term term = {.dtype = dtype, .shape = *shape, .varies = varies, .root = ref};
@@ -76,14 +78,19 @@ static bl_status compile(bl_program *program, bl_error *error) {
   return BL_OK;
 }
 
-bl_status bl_program_new(const bl_program_spec *spec, bl_program **program, bl_error *error) {
+bl_status bl_program_compile(const bl_program_spec *spec, bool nested, bl_program **program,
+                             bl_error *error) {
   bl_arena *arena = bl_arena_new();
   bl_program *fresh = BL_NEW(arena, bl_program, 1);
-  *fresh = (bl_program){.arena = arena, .spec = *spec};
+  *fresh = (bl_program){.arena = arena, .spec = *spec, .nested = nested};
   bl_status status = compile(fresh, error);
   if (status != BL_OK) bl_program_free(fresh);
   *program = status == BL_OK ? fresh : NULL;
   return status;
+}
+
+bl_status bl_program_new(const bl_program_spec *spec, bl_program **program, bl_error *error) {
+  return bl_program_compile(spec, false, program, error);
 }
 
 const bl_program_info *bl_program_describe(const bl_program *program) {
@@ -94,6 +101,7 @@ bl_status bl_program_load(bl_program *program, bl_weight_reader read, const void
                           bl_error *error) {
   for (size_t i = 0; i < program->n_code; i++) {
     bl_call *call = program->code[i].call;
+    if (call && call->control) BL_TRY(bl_control_load(call->control, read, context, error));
     if (!call || !call->handler->kernel_new) continue;
     BL_TRY_IN(call->handler->kernel_new(&call->claim, &call->kernel, error), error, "%s",
               program->code[i].name);
@@ -109,6 +117,7 @@ void bl_program_free(bl_program *program) {
   if (!program) return;
   for (size_t i = 0; i < program->n_calls; i++) {
     const bl_call *call = program->calls[i];
+    bl_control_free(call->control);
     if (call->made && call->handler->kernel_free) call->handler->kernel_free(call->kernel);
   }
   for (size_t i = 0; program->homes && i < program->n_homes; i++) free(program->homes[i].data);

@@ -63,10 +63,13 @@ typedef enum bl_action {
   BL_DO_CHECK, /* that `size` is true */
 } bl_action;
 
+typedef struct bl_control bl_control;
+
 typedef struct bl_call {
   const bl_handler *handler;
   bl_claim claim;
   void *kernel;
+  bl_control *control; /* for an operator with sub-graphs */
   bool made;
   bool sizes_data; /* the shape or the value of a result gives a symbol */
 } bl_call;
@@ -84,7 +87,9 @@ typedef struct bl_instruction {
   bl_primitive primitive;
   int core[BL_MAX_OPERANDS]; /* dimensions, the result's first; -1 for an operand without a loop */
   int output;                /* 1 + the output that it writes, or 0 */
-  bl_ref dense[3];           /* BL_DENSE: x, the weights and the bias, before they were packed */
+  bool
+      may_be_idle; /* it adds or subtracts a dense vector for a product, and goes if that is zero */
+  bl_ref dense[3]; /* BL_DENSE: x, the weights and the bias, before they were packed */
 
   int dim;
   uint8_t order[BL_MAX_RANK];
@@ -122,6 +127,7 @@ struct bl_program {
   bl_arena *arena;
   bl_program_spec spec;
   const bl_kernels *kernels;
+  bool nested; /* within another */
   bl_rows rows;
   bl_program_info info;
 
@@ -159,6 +165,10 @@ bl_instruction bl_instruction_new(bl_program *program, bl_action action, int n_o
 void bl_insert_copy(bl_program *program, size_t place, size_t like, bl_ref to, bl_ref from);
 /* Sets the reach of a term, from its shape and `varies`. */
 void bl_term_classify(bl_term *term);
+
+/* As bl_program_new. A `nested` program is BL_ALONE. */
+BL_MUST_USE bl_status bl_program_compile(const bl_program_spec *spec, bool nested,
+                                         bl_program **program, bl_error *error);
 
 /* The passes, in order. */
 BL_MUST_USE bl_status bl_lower(bl_program *program, bl_error *error);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/control.h"
+
 bl_runner *bl_runner_new(const bl_program *program) {
   const bl_graph *graph = program->spec.graph;
   bl_arena *arena = bl_arena_new();
@@ -145,7 +147,10 @@ static bl_status run_call(bl_runner *runner, const bl_frame *frame, size_t place
     outputs[r] = call->sizes_data ? (bl_tensor){.dtype = runner->program->terms[ref].dtype}
                                   : bl_runner_tensor(runner, frame, ref);
   }
-  BL_TRY(call->handler->run(call->kernel, &bound->state, bound->tensors, outputs, error));
+  BL_TRY(call->control
+             ? bl_control_run(call->control, &bound->state, frame->symbols, bound->tensors, outputs,
+                              error)
+             : call->handler->run(call->kernel, &bound->state, bound->tensors, outputs, error));
   for (int r = 0; call->sizes_data && r < in->n_results; r++) {
     const bl_value *value = &call->claim.graph->values[call->claim.outputs[r]];
     BL_TRY(adopt(runner, frame, value, in->results[r], &outputs[r], error));

@@ -26,6 +26,10 @@ def below(x, limit):
     return whole(x).abs() % limit
 
 
+def hidden(x):
+    return F.linear(x, SQUARE[:, :6] * 4).relu()
+
+
 def image(x):
     return x.reshape(-1, 2, 3, 4).repeat(1, 1, 2, 2) + torch.arange(8) / 8
 
@@ -121,8 +125,8 @@ ANY_VALUES = {
     + 9 * x.argsort(dim=1, descending=True, stable=True),
     "topk": lambda x: x.topk(2).values + x.topk(2, largest=False).values,
     "max_pool2d": layer(nn.MaxPool2d(3, 2, 1), image),
-    "nan_after_relu": lambda x: F.linear(x.clamp(-9, 9).repeat(1, 1, 21).relu(), SQUARE),
-    "nan_weight": lambda x: F.linear(x.nan_to_num().clamp(-9, 9).repeat(1, 1, 21).relu(), SPOILT),
+    "nan_after_relu": lambda x: F.linear(hidden(x.clamp(-9, 9)), SQUARE),
+    "nan_weight": lambda x: F.linear(hidden(x.nan_to_num().clamp(-9, 9)), SPOILT),
     "linear_nan": lambda x: F.linear(torch.where(x.isinf(), x, x.clamp(-9, 9)), W, B).relu(),
 }
 
@@ -219,12 +223,18 @@ ROW_WISE = {
             *(nn.Linear(128, 251), nn.Dropout(), nn.ReLU(), nn.Linear(251, 3)),
         )
     ),
-    "residual_after_relu": lambda x: (
-        F.linear(x.repeat(1, 1, 21).relu(), SQUARE) + x.repeat(1, 1, 21)
-    ).relu(),
+    "transposed_after_relu": lambda x: F.linear(hidden(x.repeat(1, 8, 1)).mT, SQUARE[:, :32])[
+        :, :3
+    ],
+    "residual_after_relu": lambda x: (F.linear(hidden(x), SQUARE) + x.repeat(1, 1, 21)).relu(),
     "convolution_after_relu": layer(
-        nn.Sequential(nn.Conv1d(4, 33, 1), nn.ReLU(), nn.Conv1d(33, 125, 2, 2, 3))
+        nn.Sequential(
+            nn.Conv2d(2, 33, 1), nn.ReLU(), nn.Conv2d(33, 125, (2, 3), (4, 3), (3, 1), (1, 2))
+        ),
+        image,
     ),
+    "standardised": lambda x: F.linear((x - V / 2) / (V.abs() + 1), W, B),
+    "far_from_zero": lambda x: F.linear((x + 1e4 - (V + 1e4)) * 0.5, W),
     "residual": lambda x: (F.linear(x, W.T @ W, V) + x).relu(),
     "matmul": lambda x: (x @ x.mT) @ x + (W.T @ W @ x.mT).mT + (x @ V)[..., None],
     "addmm": lambda x: torch.addmm(B, x[:, 0], W.T, beta=0.5, alpha=2),
@@ -247,7 +257,13 @@ ROW_WISE = {
     "conv2d": layer(
         nn.Sequential(nn.Conv2d(2, 9, 3, padding=1), nn.Conv2d(9, 26, (2, 3), (2, 3), 3)), image
     ),
-    "depthwise": layer(nn.Conv2d(2, 2, (3, 2), 2, 1, groups=2), image),
+    "depthwise": layer(
+        nn.Sequential(
+            *(nn.Conv2d(2, 2, (3, 2), 2, 1, groups=2), nn.Conv2d(2, 19, 1)),
+            *(nn.Conv2d(19, 19, 3, 1, 2, 2, groups=19), nn.BatchNorm2d(19), nn.ReLU6()),
+        ),
+        image,
+    ),
     "edge_convolution": edge_convolution,
     "max_pool1d": layer(nn.MaxPool1d(2, 3, 1, 2, ceil_mode=True)),
     "avg_pool2d": layer(nn.AvgPool2d(3, 2, 1, ceil_mode=True), image),
@@ -272,6 +288,22 @@ def branch(x):
     return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
 
 
+def write_diagonals(x):
+    y = x.clone()
+    below_it = y.diagonal(-1, 1, 2)
+    y.diagonal(1, 2, 1)[:, 1:].mul_(2)
+    pairs = x[:, 0] @ x[:, 1].T / 50
+    pairs.diagonal().zero_()
+    y += pairs.sum(1)[:, None, None]
+    return y + below_it.sum(1)[:, None, None] + torch.linalg.diagonal(y.double())[..., None].float()
+
+
+def write_strided(x):
+    y = x.transpose(1, 2) + 1
+    y.as_strided((x.shape[0], 3), (24, 2), 1).mul_(5)
+    return y + y[:, 2:, 1:].as_strided((x.shape[0], 1, 4), (24, 0, 3))
+
+
 MIXING_ROWS = {
     "sum_of_rows": lambda x: F.linear(x.tanh().sum(0, keepdim=True), W, B).softmax(2),
     "total": lambda x: (x / 8).sum(),
@@ -290,4 +322,6 @@ MIXING_ROWS = {
     "rows_as_length": lambda x: F.conv1d(x[:, 0].T, W[:, :, None].repeat(1, 1, 3), B, padding=1).T,
     "encoder_of_rows": layer(nn.TransformerEncoderLayer(6, 2, 9)),
     "branch": branch,
+    "write_diagonals": write_diagonals,
+    "write_strided": write_strided,
 }

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch._higher_order_ops import map as map_rows
+from torch._higher_order_ops import scan, while_loop
 from torch.export.pt2_archive._package import package_pt2
 
 import beamlet
@@ -72,6 +74,87 @@ def test_native_kernels_need_no_libtorch(cli):
     loaded = cli.run(toy, "--backend", "auto").stderr
     assert "pytorch.so" in loaded
     assert "libtorch" not in loaded
+
+
+def test_scan(cli):
+    def step(state, row):
+        return (state.roll(1, -1) + row).tanh(), state * 2
+
+    def both_ways(x):
+        _, of_rows = scan(step, torch.zeros(4, 6), x)
+        last, of_each = scan(step, x[:, 0].clone(), x, dim=1, reverse=True)
+        return of_rows + of_each.sum(0)[:, None] + last[:, None]
+
+    def by_hand(state, rows):
+        results = []
+        for row in rows:
+            state, result = step(state, row)
+            results.append(result)
+        return state, torch.stack(results)
+
+    def expected(x):
+        last, of_each = by_hand(x[:, 0], x.unbind(1)[::-1])
+        return by_hand(torch.zeros(4, 6), x)[1] + of_each.sum(0)[:, None] + last[:, None]
+
+    example = (torch.randn(9, 4, 6),)
+    program = torch.export.export(Case(both_ways), example, dynamic_shapes=(AUTO,), strict=True)
+    torch.export.save(program, cli.folder / "m.pt2")
+    events = save_events(cli, counts=[3, 1, 17])
+    report, found = run_modules(cli, {"y": module_for("y", expected, cli.folder / "m.pt2")})
+    assert_close(found["y"], expected_of(expected, events), "scan")
+    assert "control: 2 higher_order.scan" in report["y"]["handlers"]
+
+
+def test_loops_and_a_branch_that_must_not_run(cli):
+    linear = nn.Linear(6, 6)
+
+    class Looping(nn.Sequential):
+        def forward(self, x):
+            def step(count, a, b):
+                return count + 1, linear(b).tanh() + x, a.clone()
+
+            index = (x.abs() * 1.7).long()
+            y = torch.cond(index.max() < 6, lambda: x.gather(2, index), lambda: x * 2)
+            steps = (x > 0).sum() % 5
+            _, a, b = while_loop(lambda n, *_: n < steps, step, (torch.tensor(0), y, -x))
+            parts = map_rows(
+                lambda part, w: (part @ w).sin(), (a + b).transpose(0, 1), linear.weight
+            )
+            return parts.transpose(0, 1)
+
+    case = Case(Looping(linear))
+    events = save_events(cli, counts=[3, 2, 0, 17, 40, 2, 5])
+    module = module_for("y", case, save_graph(case, cli.folder / "m.pt2"))
+    report, found = run_modules(cli, {"y": module})
+    assert_close(found["y"], expected_of(case, events), "y")
+    assert "aten" not in report["y"]["handlers"]
+
+
+def test_branches_of_different_shapes(cli):
+    def branch(x):
+        return torch.cond(x.sum() > 0, lambda: x[:, :1] * 3, lambda: x * 2).sum(1)
+
+    assert run_case(cli, branch)["calls"] == 8
+
+
+def test_a_write_through_windows(cli):
+    run_case(cli, lambda x: (y := x * 2, y.unfold(2, 2, 3).add_(1))[0])
+
+
+def test_autocast(cli):
+    torch.manual_seed(0)
+    linear, norm = nn.Linear(6, 6), nn.LayerNorm(6)
+
+    class Mixed(nn.Sequential):
+        def forward(self, x):
+            with torch.autocast("cpu", torch.bfloat16):
+                y = super().forward(x)
+                with torch.autocast("cpu", enabled=False):
+                    exact = self[0](x)
+                return torch.cat([y.softmax(2), y @ x.mT @ x, exact], 1)
+
+    nn.init.normal_(norm.weight)
+    run_case(cli, Mixed(linear, norm))
 
 
 def test_check_shows_the_handlers_and_the_batching(cli):
@@ -197,7 +280,7 @@ class Counting(nn.Module):
     ("model", "message"),
     [
         (Counting(), "the model changes its own calls"),
-        (Model(lambda _, x: (x.diagonal().zero_(), x[:, :2])[1]), "writes through a view"),
+        (Model(lambda _, x: (x.hsplit(2)[0].zero_(), x[:, :2])[1]), "writes through a view"),
         (Model(lambda _, x: (x[2] + x)[:, :2] if x.shape[0] else x), "event 1 of in.parquet"),
         (
             Model(lambda _, x: x[:, :2][x[:, 0].mul(0).long() + 2]),

@@ -1,6 +1,7 @@
 #include "gemm.h"
 
 #include "beamlet/backend.h"
+#include "elements.h"
 
 /* A tile's sums, with one row of b and one value of a, fill the registers. */
 enum { ROWS = LANES == 16 ? 8 : 4, MOST_ROWS = 8, VECTORS = 3, WIDTH = VECTORS * LANES };
@@ -160,9 +161,9 @@ static void run_panel(panel p, int64_t m, int64_t first, int64_t width) {
   }
   if (!in_place) {
     bool turns = g->b.row == 1 && whole;
-    if (turns)
-      copy_matrix((bl_matrix){packed[0], WIDTH, 1, 0}, (bl_matrix){(float *)p.b, 1, g->b.column, 0},
-                  p.k, width);
+    bl_cpu_plane plane = {
+        {(char *)packed, (const char *)p.b, 1, g->b.column, width}, WIDTH, 1, p.k};
+    if (turns) bl_cpu_convert_plane(plane, BL_F32, BL_F32, bl_cpu_convert_line);
     for (int64_t k = 0; !turns && k < p.k; k++) {
       for (int64_t j = 0; j < width; j += LANES) {
         store(packed[k] + j,

@@ -5,8 +5,10 @@
 #ifndef BEAMLET_CPU_GEMM_H
 #define BEAMLET_CPU_GEMM_H
 
-#include "elements.h"
 #include "vector.h"
+
+/* The operands of BL_DENSE. */
+enum { Y, X, WEIGHTS, BIAS, ADD };
 
 /* Element [i, j] is data[i * row + j * column], unless it has `panels`. Packed weights have those:
  * their outputs, which are a's rows or b's columns, go in groups of LANES that are so far apart. */
@@ -34,15 +36,8 @@ static inline int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
-static inline void copy_matrix(bl_matrix to, bl_matrix from, int64_t rows, int64_t columns) {
-  bl_cpu_line line = {(char *)to.data, (char *)from.data, to.column, from.column, columns};
-  bl_cpu_convert_plane((bl_cpu_plane){line, to.row, from.row, rows}, BL_F32, BL_F32,
-                       bl_cpu_convert_line);
-}
-
 void ISA(bl_cpu_gemm)(const bl_gemm *g);
-/* The same without the zeros of a. It needs a bias and a tap, and b in panels of
- * BL_SPARSE_VECTORS vectors. */
-void ISA(bl_cpu_sparse_gemm)(const bl_gemm *g);
+/* BL_DENSE where it is `sparse`. */
+void ISA(bl_cpu_sparse)(const bl_launch *launch);
 
 #endif

@@ -2,8 +2,6 @@
 #include "gemm.h"
 #include "loop.h"
 
-enum { Y, X, WEIGHTS, BIAS, ADD };
-
 /* Positions that have the same weights: a dimension of the loop, or a run of an image's. */
 typedef struct run {
   int64_t count;
@@ -32,10 +30,6 @@ static reach reach_from(const bl_window *w, int64_t length, int64_t first, int64
   return r;
 }
 
-static int64_t panel_width(const bl_primitive *p) {
-  return p->sparse ? BL_SPARSE_VECTORS * LANES : LANES;
-}
-
 /* Puts the positions in the vectors where they lie in order and fill one; otherwise the outputs. */
 static bool positions_in_lanes(const bl_launch *launch, const run *r) {
   bool in_order = r->steps[X] == 1 && (!launch->operands[ADD].data || r->steps[ADD] == 1);
@@ -51,7 +45,7 @@ static void multiply(const bl_launch *launch, float *const *at, run *runs, bl_ta
   int64_t k = o[X].shape[last];
   int64_t all_taps = 1;
   for (int i = 0; i < last; i++) all_taps *= p->windows[i].size;
-  bool lanes = !p->sparse && positions_in_lanes(launch, &runs[0]);
+  bool lanes = positions_in_lanes(launch, &runs[0]);
   for (int i = 1; !lanes && i < 3; i++) {
     run longest = runs[i].count > runs[0].count ? runs[i] : runs[0];
     if (runs[i].count > runs[0].count) runs[i] = runs[0];
@@ -68,7 +62,7 @@ static void multiply(const bl_launch *launch, float *const *at, run *runs, bl_ta
   *(lanes ? &g.n : &g.m) = runs[0].count;
   *(lanes ? &g.m : &g.n) = o[Y].shape[last];
   *(lanes ? &g.a : &g.b) =
-      (bl_matrix){at[WEIGHTS], lanes ? 1 : LANES, lanes ? LANES : 1, all_taps * k * panel_width(p)};
+      (bl_matrix){at[WEIGHTS], lanes ? 1 : LANES, lanes ? LANES : 1, all_taps * k * LANES};
   for (int64_t i = 0; i < runs[2].count; i++) {
     for (int64_t j = 0; j < runs[1].count; j++) {
       for (int own = 0; own < BL_MAX_OPERANDS; own++) {
@@ -78,7 +72,57 @@ static void multiply(const bl_launch *launch, float *const *at, run *runs, bl_ta
         *matrices[own] = (bl_matrix){at[own] + i * runs[2].steps[own] + j * runs[1].steps[own],
                                      lanes ? channel : position, lanes ? position : channel, 0};
       }
-      (p->sparse && n_taps ? ISA(bl_cpu_sparse_gemm) : ISA(bl_cpu_gemm))(&g);
+      ISA(bl_cpu_gemm)(&g);
+    }
+  }
+}
+
+/* One vector of a depthwise convolution: `count` channels from this one on, or else that many
+ * positions of this channel. `lane` has each operand's stride between them. */
+BL_INLINE void sum_taps(const bl_launch *launch, bool of_channels, bool whole, float *const *at,
+                        const int64_t *lane, int64_t count, const bl_tap *taps, int n_taps) {
+  vf sum = of_channels ? load(at[BIAS]) : splat(*at[BIAS]);
+  for (const bl_tap *t = taps; t < taps + n_taps; t++) {
+    vf weights = of_channels ? load(at[WEIGHTS] + t->b) : splat(at[WEIGHTS][t->b]);
+    sum =
+        fma_of(whole ? load(at[X] + t->a) : load_some(at[X] + t->a, lane[X], count), weights, sum);
+  }
+  if (at[ADD]) sum += load_some(at[ADD], lane[ADD], count);
+  store_some(at[Y], lane[Y], count, launch->primitive->relu ? rectified(sum) : sum);
+}
+
+/* As `multiply`, where each output has one channel of its own. */
+static void multiply_channels(const bl_launch *launch, float *const *at, run *runs, bl_tap *taps,
+                              int n_taps) {
+  const bl_primitive *p = launch->primitive;
+  int64_t panel = p->windows[0].size * (p->n_windows > 1 ? p->windows[1].size : 1) * LANES;
+  run channels = {.count = launch->operands[Y].shape[p->n_windows]};
+  for (int o = 0; o < BL_MAX_OPERANDS; o++)
+    channels.steps[o] = o == WEIGHTS || o == BIAS ? 0 : launch->operands[o].strides[p->n_windows];
+  bool of_channels = runs[0].steps[Y] != 1;
+  const run *lanes = of_channels ? &channels : &runs[0];
+  for (int64_t place = 0; place < runs[2].count * runs[1].count; place++) {
+    int64_t i = place / runs[1].count;
+    int64_t j = place % runs[1].count;
+    for (int64_t n = 0; n < runs[0].count; n += of_channels ? 1 : LANES) {
+      float *start[BL_MAX_OPERANDS];
+      for (int o = 0; o < BL_MAX_OPERANDS; o++)
+        start[o] = at[o]
+                       ? at[o] + i * runs[2].steps[o] + j * runs[1].steps[o] + n * runs[0].steps[o]
+                       : NULL;
+      for (int64_t c = 0; c < channels.count; c += of_channels ? LANES : 1) {
+        float *own[] = {start[Y] + c * channels.steps[Y], start[X] + c * channels.steps[X],
+                        at[WEIGHTS] + c / LANES * panel + c % LANES, at[BIAS] + c,
+                        at[ADD] ? start[ADD] + c * channels.steps[ADD] : NULL};
+        int64_t count = lanes->count - (of_channels ? c : n);
+        if (count < LANES || lanes->steps[X] != 1) {
+          sum_taps(launch, of_channels, false, own, lanes->steps, count, taps, n_taps);
+        } else if (of_channels) {
+          sum_taps(launch, true, true, own, lanes->steps, LANES, taps, n_taps);
+        } else {
+          sum_taps(launch, false, true, own, lanes->steps, LANES, taps, n_taps);
+        }
+      }
     }
   }
 }
@@ -97,7 +141,7 @@ static void convolve(const bl_launch *launch, const bl_cursor *c) {
   const bl_operand *o = launch->operands;
   bool flat = p->n_windows == 1;
   const bl_window *w[2] = {&p->windows[0], flat ? &NONE : &p->windows[1]};
-  int64_t tap_size = o[X].shape[p->n_windows] * panel_width(p);
+  int64_t tap_size = (p->depthwise ? 1 : o[X].shape[p->n_windows]) * LANES;
   reach r[2];
   int64_t first[2];
   for (first[0] = 0; first[0] < o[Y].shape[0]; first[0] += r[0].count) {
@@ -123,13 +167,14 @@ static void convolve(const bl_launch *launch, const bl_cursor *c) {
           if (own != X) at[own] += first[d] * o[own].strides[d];
         }
       }
-      multiply(launch, at, runs, taps, n_taps);
+      (p->depthwise ? multiply_channels : multiply)(launch, at, runs, taps, n_taps);
     }
   }
 }
 
 bl_status ISA(bl_cpu_dense)(const bl_launch *launch, bl_error *error) {
   (void)error;
+  if (launch->primitive->sparse) return ISA(bl_cpu_sparse)(launch), BL_OK;
   bool image = launch->primitive->n_windows > 0;
   BL_EACH(c, launch, image ? 1 : 2) {
     if (image) {

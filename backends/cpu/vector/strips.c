@@ -153,22 +153,24 @@ BL_INLINE strip advanced(strip s, int64_t steps) {
   return s;
 }
 
-/* The moments of several strips come first, so that their roots and divisions overlap. */
+/* Strips that lie along their cores come in groups, whose roots and divisions share vectors. Any
+ * other comes alone. */
 BL_INLINE void normalise(form f, bool centres, strip first, int64_t count, const bl_primitive *p) {
-  vf means[GROUP], factors[GROUP];
+  float means[GROUP + LANES], factors[GROUP + LANES];
   vf length = splat((float)first.length);
   vf least = splat(p->relu ? 0 : -INFINITY);
   for (int64_t i = 0; i < count; i++) {
-    strip s = advanced(first, f >= ALONG ? i : i * LANES);
-    means[i] = centres ? fold(f, BL_ADD, PLAIN, &s, length) / length : splat(0);
-    factors[i] = fold(f, BL_ADD, SQUARED_OFFSET, &s, means[i]);
+    strip s = advanced(first, i);
+    vf mean = centres ? fold(f, BL_ADD, PLAIN, &s, length) / length : splat(0);
+    if (centres) store(means + i, mean);
+    store(factors + i, fold(f, BL_ADD, SQUARED_OFFSET, &s, mean));
   }
-  for (int64_t i = 0; i < count; i++)
-    factors[i] = root_of(length / fma_of(length, splat(p->number), factors[i]));
+  for (int64_t i = 0; i < count; i += LANES)
+    store(factors + i, root_of(length / fma_of(length, splat(p->number), load(factors + i))));
   for (int64_t i = 0; i < count; i++) {
-    strip s = advanced(first, f >= ALONG ? i : i * LANES);
-    vf mean = centres ? means[i] : splat(0);
-    vf factor = factors[i];
+    strip s = advanced(first, i);
+    vf mean = !centres ? splat(0) : f >= ALONG ? splat(means[i]) : load(means);
+    vf factor = f >= ALONG ? splat(factors[i]) : load(factors);
 #pragma GCC unroll 4
     for (int64_t j = 0, n = n_vectors(f, &s); j < n; j++) {
       vf scaled = fma_of((get(f, &s, 1, j) - mean) * factor, get(f, &s, 2, j), get(f, &s, 3, j));

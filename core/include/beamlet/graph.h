@@ -72,14 +72,20 @@ typedef enum bl_item_kind {
   BL_ITEM_FLOAT,
   BL_ITEM_TEXT,
   BL_ITEM_DTYPE, /* `integer` is a bl_dtype */
-  BL_ITEM_OTHER  /* a device or a layout, which changes no number */
+  BL_ITEM_OTHER, /* a device or a layout, which changes no number */
+  BL_ITEM_GRAPH  /* it has values of its own, and the symbols of the graph around it */
 } bl_item_kind;
+
+typedef struct bl_graph bl_graph;
 
 typedef struct bl_item {
   bl_item_kind kind;
   int64_t integer;
   double real;
-  const char *text;
+  union {
+    const char *text;
+    const bl_graph *graph;
+  };
 } bl_item;
 
 /* An argument that is no list has one item. */
@@ -100,7 +106,7 @@ typedef struct bl_operation {
   bool opaque; /* it has a sub-graph, or an argument that Beamlet cannot read */
 } bl_operation;
 
-typedef struct bl_graph {
+struct bl_graph {
   bl_value *values;
   size_t n_values;
   bl_operation *operations; /* each after those that make its arguments */
@@ -110,7 +116,7 @@ typedef struct bl_graph {
   int *outputs;
   size_t n_outputs;
   size_t n_symbols;
-} bl_graph;
+};
 
 /* The value that an item refers to, or NULL. */
 BL_API const bl_value *bl_item_value(const bl_graph *graph, const bl_item *item);

@@ -20,7 +20,7 @@ typedef enum bl_kernel {
   BL_SCAN,    /* y[n] = running sum or product of x[n] */
   BL_SORT,    /* y[k] = the places of the k least (BL_MIN) or greatest (BL_MAX) of x[n]; stable */
   BL_GATHER,  /* y[i] = x[index[i]], of any dtype */
-  BL_SCATTER, /* y[index[i]] = op(y[index[i]], x[i]), in order */
+  BL_SCATTER, /* y[index[i]] = op(y[index[i]], x[i]), in order; BL_SET takes any dtype */
   BL_DENSE,   /* y[..., m] = bias[m] + weights * x[..., k] + add[..., m]; see bl_kernels */
   BL_MATMUL,  /* y[m, n] = a[m, k] b[k, n] */
   BL_KERNEL_COUNT
@@ -68,11 +68,12 @@ typedef struct bl_primitive {
   bl_kernel kernel;
   int op;
   float number;
-  bool relu;   /* BL_DENSE and BL_NORM: applied last */
-  bool wrap;   /* BL_GATHER and BL_SCATTER: a negative index counts from the end */
-  bool paired; /* BL_DENSE: x and the weights come from BL_PAIR */
-  bool sparse; /* BL_DENSE: x is rich in zeros, which may be skipped */
-  bool along;  /* x lies along its core, so vectors should too; otherwise along the loop */
+  bool relu;      /* BL_DENSE and BL_NORM: applied last */
+  bool wrap;      /* BL_GATHER and BL_SCATTER: a negative index counts from the end */
+  bool paired;    /* BL_DENSE: x and the weights come from BL_PAIR */
+  bool sparse;    /* BL_DENSE: x is rich in zeros, which may be skipped */
+  bool depthwise; /* BL_DENSE with windows: k is 1, and output m reads channel m of x */
+  bool along;     /* x lies along its core, so vectors should too; otherwise along the loop */
   int n_windows;
   bl_window windows[2]; /* BL_DENSE: the core has these dimensions before its last */
 } bl_primitive;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "beamlet/element.h"
 #include "file/readers.h"
 
 typedef struct reader {
@@ -9,6 +10,7 @@ typedef struct reader {
   bl_graph *graph;
   json_t *indices;
   bl_error *error;
+  bool autocast; /* within such a block */
 } reader;
 
 bl_dtype bl_schema_dtype(json_int_t number) {
@@ -109,6 +111,14 @@ static bl_status read_item(const reader *r, const char *tag, const json_t *json,
   return BL_OK;
 }
 
+/* A `with` block of Python's, whose one sub-graph runs once. */
+static bool is_block(const bl_operation *operation) {
+  return strcmp(operation->op, "higher_order.wrap_with_set_grad_enabled") == 0 ||
+         strcmp(operation->op, "higher_order.wrap_with_autocast") == 0;
+}
+
+static bl_status read_body(const reader *outer, const json_t *json, bl_item *item);
+
 static bl_status read_argument(const reader *r, const json_t *json, bl_operation *operation,
                                bl_argument *argument) {
   static const char READABLE[] =
@@ -129,7 +139,8 @@ static bl_status read_argument(const reader *r, const json_t *json, bl_operation
   if (!readable) {
     argument->items[0].kind = BL_ITEM_OTHER;
     operation->opaque |= !strstr(HARMLESS, word);
-    return BL_OK;
+    bool body = strcmp(tag, "as_graph") == 0 && operation->op && !is_block(operation);
+    return body ? read_body(r, json_object_get(content, "graph"), argument->items) : BL_OK;
   }
   for (size_t i = 0; i < argument->n_items; i++) {
     BL_TRY(read_item(r, tag, list ? json_array_get(content, i) : content, &argument->items[i]));
@@ -186,10 +197,28 @@ static bl_status read_operation(const reader *r, const json_t *node, bl_operatio
 
 static bl_status read_nodes(reader *r, const json_t *graph);
 
+static bl_status read_body(const reader *outer, const json_t *json, bl_item *item) {
+  bl_graph *graph = BL_NEW(outer->model->arena, bl_graph, 1);
+  reader r = {outer->model, graph, json_object(), outer->error, outer->autocast};
+  bl_operation inputs = {0};
+  bl_operation outputs = {0};
+  read_values(&r, json);
+  bl_status status = read_results(&r, json_object_get(json, "inputs"), &inputs);
+  if (status == BL_OK) status = read_nodes(&r, json);
+  if (status == BL_OK) status = read_results(&r, json_object_get(json, "outputs"), &outputs);
+  json_decref(r.indices);
+  graph->inputs = inputs.results;
+  graph->n_inputs = inputs.n_results;
+  graph->outputs = outputs.results;
+  graph->n_outputs = outputs.n_results;
+  *item = (bl_item){.kind = BL_ITEM_GRAPH, .graph = graph};
+  return status;
+}
+
 /* Reads a sub-graph into the graph, with `operands` as its inputs, and gives its outputs. */
 static bl_status splice(const reader *outer, const json_t *graph, const bl_item *operands,
-                        size_t n_operands, bl_operation *results) {
-  reader r = {outer->model, outer->graph, json_object(), outer->error};
+                        size_t n_operands, bool autocast, bl_operation *results) {
+  reader r = {outer->model, outer->graph, json_object(), outer->error, autocast};
   const json_t *inputs = json_object_get(graph, "inputs");
   const json_t *outputs = json_object_get(graph, "outputs");
   bl_status status = json_array_size(inputs) == n_operands ? BL_OK : BL_MALFORMED(r.error, "graph");
@@ -208,57 +237,61 @@ static bl_status splice(const reader *outer, const json_t *graph, const bl_item 
   return status;
 }
 
-static bool has_open_shape(const reader *r, const bl_operation *operation) {
-  for (size_t i = 0; i < operation->n_results; i++) {
-    const bl_value *value = &r->graph->values[operation->results[i]];
-    for (int d = 0; d < value->rank; d++) {
-      const bl_size *size = value->shape[d];
-      if (size->op != BL_SIZE_NUMBER &&
-          (size->op != BL_SIZE_SYMBOL || r->model->symbols[size->value].name[0] != 's'))
-        return true;
-    }
-  }
-  return false;
-}
-
-static void add_plain(reader *r, const char *op, const bl_item *items, size_t n, int result) {
+static void add_unary(const reader *r, const char *op, bl_item operand, int result) {
   bl_arena *arena = r->model->arena;
   bl_operation *operation = BL_PUSH(arena, r->graph->operations, r->graph->n_operations);
   *operation = (bl_operation){
-      op, "default", BL_NEW(arena, bl_argument, n), n, BL_NEW(arena, int, 1), 1, false};
+      op, "default", BL_NEW(arena, bl_argument, 1), 1, BL_NEW(arena, int, 1), 1, false};
   operation->results[0] = result;
-  for (size_t i = 0; i < n; i++) {
-    operation->arguments[i] = (bl_argument){"", BL_NEW(arena, bl_item, 1), 1};
-    operation->arguments[i].items[0] = items[i];
-  }
+  operation->arguments[0] = (bl_argument){"self", BL_NEW(arena, bl_item, 1), 1};
+  operation->arguments[0].items[0] = operand;
 }
 
-/* A no_grad block becomes its operations, and a cond both its branches and a choice. */
-static bl_status read_nested(reader *r, const json_t *node, const bl_operation *whole,
-                             size_t n_graphs) {
+/* A block becomes its operations. Its settings come before its sub-graph, and its operands after.
+ */
+static bl_status read_block(reader *r, const json_t *node, const bl_operation *whole) {
+  const json_t *graph = NULL;
   bl_item *operands = NULL;
   size_t n_operands = 0;
-  bl_operation branches[2] = {{0}};
-  for (const bl_argument *argument = whole->arguments + 1 + n_graphs;
-       argument < whole->arguments + whole->n_arguments; argument++) {
-    for (size_t i = 0; i < argument->n_items; i++)
-      *BL_PUSH(r->model->arena, operands, n_operands) = argument->items[i];
-  }
-  for (size_t i = 0; i < n_graphs; i++) {
+  bl_operation inner = {0};
+  for (size_t a = 0; a < whole->n_arguments; a++) {
+    for (size_t i = 0; graph && i < whole->arguments[a].n_items; i++)
+      *BL_PUSH(r->model->arena, operands, n_operands) = whole->arguments[a].items[i];
     const json_t *argument =
-        json_object_get(json_array_get(json_object_get(node, "inputs"), 1 + i), "arg");
-    BL_TRY(splice(r, json_object_get(json_object_get(argument, "as_graph"), "graph"), operands,
-                  n_operands, &branches[i]));
-    if (branches[i].n_results != whole->n_results) return BL_MALFORMED(r->error, "graph");
+        json_object_get(json_array_get(json_object_get(node, "inputs"), a), "arg");
+    if (!graph) graph = json_object_get(json_object_get(argument, "as_graph"), "graph");
   }
-  for (size_t i = 0; i < whole->n_results; i++) {
-    bl_item items[3] = {whole->arguments[0].items[0]};
-    for (size_t g = 0; g < n_graphs; g++)
-      items[1 + g] = (bl_item){.kind = BL_ITEM_VALUE, .integer = branches[g].results[i]};
-    add_plain(r, n_graphs == 1 ? "alias" : "where", items + (n_graphs == 1), 2 * n_graphs - 1,
+  BL_TRY(
+      splice(r, graph, operands, n_operands, r->autocast || strstr(whole->op, "autocast"), &inner));
+  if (inner.n_results != whole->n_results) return BL_MALFORMED(r->error, "graph");
+  for (size_t i = 0; i < whole->n_results; i++)
+    add_unary(r, "alias", (bl_item){.kind = BL_ITEM_VALUE, .integer = inner.results[i]},
               whole->results[i]);
-  }
   return BL_OK;
+}
+
+/* A graph does not show the conversions of autocast, but each result has the dtype that they led
+ * to. Only the norms take wider weights as they are. */
+static void convert_arguments(const reader *r, const bl_operation *operation) {
+  bl_graph *graph = r->graph;
+  const char *last = strrchr(operation->op, '_');
+  if (operation->opaque || operation->n_results == 0 || (last && !last[1])) return; /* in place */
+  bl_dtype dtype = graph->values[operation->results[0]].dtype;
+  if (!bl_dtype_is_float(dtype) || (dtype < BL_F32 && strstr(operation->op, "_norm"))) return;
+  for (size_t a = 0; a < operation->n_arguments; a++) {
+    const bl_argument *argument = &operation->arguments[a];
+    for (bl_item *item = argument->items; item < argument->items + argument->n_items; item++) {
+      const bl_value *value = bl_item_value(graph, item);
+      if (!value || value->rank == 0 || !bl_dtype_is_float(value->dtype) || value->dtype == dtype ||
+          value->dtype == BL_F64)
+        continue;
+      bl_value converted = *value;
+      converted.dtype = dtype;
+      add_unary(r, "_to_copy", *item, (int)graph->n_values);
+      item->integer = (int64_t)graph->n_values;
+      *BL_PUSH(r->model->arena, graph->values, graph->n_values) = converted;
+    }
+  }
 }
 
 static bl_status read_nodes(reader *r, const json_t *graph) {
@@ -266,20 +299,18 @@ static bl_status read_nodes(reader *r, const json_t *graph) {
   for (size_t i = 0; i < json_array_size(nodes); i++) {
     bl_operation operation = {0};
     BL_TRY(read_operation(r, json_array_get(nodes, i), &operation));
-    size_t n_graphs = strcmp(operation.op, "higher_order.wrap_with_set_grad_enabled") == 0;
-    if (strcmp(operation.op, "higher_order.cond") == 0 && !has_open_shape(r, &operation))
-      n_graphs = 2;
-    if (n_graphs && operation.n_arguments > n_graphs && operation.arguments[0].n_items == 1) {
-      BL_TRY(read_nested(r, json_array_get(nodes, i), &operation, n_graphs));
-    } else {
-      *BL_PUSH(r->model->arena, r->graph->operations, r->graph->n_operations) = operation;
+    if (is_block(&operation)) {
+      BL_TRY(read_block(r, json_array_get(nodes, i), &operation));
+      continue;
     }
+    if (r->autocast) convert_arguments(r, &operation);
+    *BL_PUSH(r->model->arena, r->graph->operations, r->graph->n_operations) = operation;
   }
   return BL_OK;
 }
 
 bl_status bl_read_graph(bl_model *model, const json_t *graph, json_t *indices, bl_error *error) {
-  reader r = {model, &model->graph, indices, error};
+  reader r = {model, &model->graph, indices, error, false};
   read_values(&r, graph);
   return read_nodes(&r, graph);
 }
