@@ -80,7 +80,7 @@ void bl_cpu_convert_plane(bl_cpu_plane p, bl_dtype to, bl_dtype from, bl_cpu_con
   if (p.count > p.line.n && (p.line.n < SHORT_LINE || !in_order)) p = turned(p);
   in_order = p.line.to_stride == 1 && (uint64_t)p.line.from_stride <= 1;
   for (int64_t left = p.line.n; left > 0; left -= p.line.n) {
-    p.line.n = in_order || left < 2 * TILE ? left : TILE;
+    p.line.n = in_order || left / 2 < TILE ? left : TILE;
     bl_cpu_plane q = p.line.to_stride == 1 ? p : turned(p);
     if (to == from && to_size == sizeof(uint32_t) && q.line.to_stride == 1 && q.from_stride == 1 &&
         !in_order && q.count >= 4 && q.line.n >= 4) {

@@ -11,12 +11,12 @@ static const bl_graph *graph_in(const bl_argument *argument) {
 const bl_operation *bl_graph_find_random(const bl_graph *graph) {
   for (size_t i = 0; i < graph->n_operations; i++) {
     const bl_operation *operation = &graph->operations[i];
-    const bl_operation *found = bl_is_random(operation) ? operation : NULL;
-    for (size_t a = 0; !found && a < operation->n_arguments; a++) {
+    if (bl_is_random(operation)) return operation;
+    for (size_t a = 0; a < operation->n_arguments; a++) {
       const bl_graph *inner = graph_in(&operation->arguments[a]);
-      if (inner) found = bl_graph_find_random(inner);
+      const bl_operation *found = inner ? bl_graph_find_random(inner) : NULL;
+      if (found) return found;
     }
-    if (found) return found;
   }
   return NULL;
 }

@@ -75,7 +75,7 @@ static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
   bl_ref stack[MOST_STACKED] = {0};
   int n = 0;
   char *rest = bl_arena_printf(b->program->arena, "%s", rule->formula);
-  for (const char *word; !b->failed && (word = strtok_r(rest, " ", &rest));) {
+  for (const char *word; !b->failed && (word = strsep(&rest, " "));) {
     bl_op op = 0;
     while (op < BL_COUNT(WORDS) && strcmp(word, WORDS[op].name) != 0) op++;
     if (op == BL_COUNT(WORDS)) {

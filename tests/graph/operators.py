@@ -314,6 +314,7 @@ MIXING_ROWS = {
     "count": lambda x: x / x.shape[0]
     + x * x.shape[0] ** -0.5
     + torch.arange(x.shape[0])[:, None, None],
+    "count_in_float64": lambda x: x.double() * x.shape[0] ** -0.5 * 1e8 % 1e3,
     "order_of_rows": lambda x: x.cumsum(0) / 8 + x.flip(0) + x.sort(0).values + x[0] - x[-1],
     "with_a_token": lambda x: torch.cat([W[None, :4], x]).cumsum(0)[1:] / 8,
     "pool_by_index": pool_by_index,

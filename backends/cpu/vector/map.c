@@ -84,7 +84,7 @@ static __attribute__((noinline)) void map_slowly(bl_op op, const line *l, int64_
 
 /* An activation is one long chain of steps. A processor overlaps several only if their steps
  * alternate, so some vectors go abreast, and the compiler is told to schedule them. */
-enum { ABREAST = 4 };
+enum { ABREAST = 4, SPAN = ABREAST * LANES };
 #define EACH_ABREAST _Pragma("GCC unroll 4") for (int64_t j = 0; j < ABREAST; j++)
 #ifdef __clang__
 #define SCHEDULED
@@ -109,7 +109,7 @@ BL_INLINE void map_quickly(bl_op op, int n_operands, const line *l, int64_t end)
   }
   float *y = l->at[0];
   int64_t i = 0;
-  for (; is_activation(op) && steps[1] && i + ABREAST * LANES <= end; i += ABREAST * LANES) {
+  for (; is_activation(op) && steps[1] && i + SPAN <= end; i += SPAN) {
     vf x[ABREAST];
     EACH_ABREAST x[j] = load(at[1] + i + j * LANES);
     EACH_ABREAST x[j] = apply(op, x[j], x[j], x[j]);

@@ -26,7 +26,7 @@ BL_INLINE uint64_t find_nonzeros(const float *x, int64_t depth) {
 #pragma GCC unroll 8
   for (int64_t k = 0; k < depth; k += LANES)
     zeros |= lane_bits((vi)load_some(x + k, 1, depth - k) == 0) << k;
-  return ~zeros & UINT64_MAX >> (64 - depth);
+  return ~zeros & (depth < 64 ? (1ULL << depth) - 1 : UINT64_MAX);
 }
 
 BL_INLINE void run_row(int vectors, row r, const float *weights, bool relu) {
@@ -66,11 +66,12 @@ typedef struct block {
   int64_t lengths[2], strides[2]; /* of x's image */
   position positions[POSITIONS];
   int64_t n_positions;
+  _Alignas(4 * LANES) float sums[POSITIONS][WIDTH], channels[POSITIONS][DEPTH];
 } block;
 
 /* The positions at which a tap falls inside the image, with the channels from `k` on. As their
  * zeros are found beforehand, a row's end is known long before its sums are. */
-static int64_t find_rows(block *b, int64_t tap, int64_t k, row *rows, float (*buffer)[DEPTH]) {
+static int64_t find_rows(block *b, int64_t tap, int64_t k, row *rows) {
   const bl_operand *x = &b->launch->operands[X];
   int64_t stride = x->strides[b->launch->primitive->n_windows];
   int64_t depth = least(x->shape[b->launch->primitive->n_windows] - k, DEPTH);
@@ -87,8 +88,8 @@ static int64_t find_rows(block *b, int64_t tap, int64_t k, row *rows, float (*bu
         continue;
       values += i * b->strides[0] + j * b->strides[1];
     }
-    for (int64_t c = 0; stride != 1 && c < depth; c++) buffer[n][c] = values[c * stride];
-    if (stride != 1) values = buffer[n];
+    for (int64_t c = 0; stride != 1 && c < depth; c++) b->channels[n][c] = values[c * stride];
+    if (stride != 1) values = b->channels[n];
     rows[n++] = (row){values, p->start, p->sums,
                       depth == DEPTH ? find_nonzeros(values, DEPTH) : find_nonzeros(values, depth)};
     p->start = p->sums;
@@ -112,7 +113,6 @@ static void finish(const block *b, int64_t first, int64_t width) {
 
 /* Outputs `first` on, as many as a panel of the weights has. */
 static void run_panel(block *b, int64_t first) {
-  _Alignas(4 * LANES) float sums[POSITIONS][WIDTH], channels[POSITIONS][DEPTH];
   row rows[POSITIONS];
   const bl_primitive *p = b->launch->primitive;
   const bl_operand *o = b->launch->operands;
@@ -122,13 +122,13 @@ static void run_panel(block *b, int64_t first) {
   bool direct = p->n_windows == 0 && !o[ADD].data && o[Y].strides[0] == 1 && width % LANES == 0;
   for (int64_t i = 0; i < b->n_positions; i++) {
     b->positions[i].start = (const float *)o[BIAS].data + first;
-    b->positions[i].sums = direct ? b->positions[i].y + first : sums[i];
+    b->positions[i].sums = direct ? b->positions[i].y + first : b->sums[i];
   }
   for (int64_t tap = 0; tap < taps; tap++) {
     for (int64_t k = 0; k < depth; k += DEPTH) {
       const float *weights =
           (const float *)o[WEIGHTS].data + first * taps * depth + (tap * depth + k) * WIDTH;
-      run_rows(rows, find_rows(b, tap, k, rows, channels), (width + LANES - 1) / LANES, weights,
+      run_rows(rows, find_rows(b, tap, k, rows), (width + LANES - 1) / LANES, weights,
                direct && p->relu && k + DEPTH >= depth);
     }
   }

@@ -6,10 +6,18 @@
 
 enum { BLOCK = 256 };
 
+/* A loop's result may be one of its operands, but overlaps none otherwise. */
+#ifdef __clang__
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* The analyser cannot see the buffers being filled. NOLINTBEGIN(clang-analyzer-core.*) */
 BL_INLINE void map_with(bl_op op, bool is_signed, bl_block block) {
   int64_t *y = block.at[0];
   const int64_t *a = block.at[1], *b = block.at[2], *c = block.at[3];
-#pragma GCC ivdep
+  INDEPENDENT
   for (int64_t i = 0; i < block.n; i++) y[i] = bl_whole_op(op, is_signed, a[i], b[i], c[i]);
 }
 
@@ -29,7 +37,7 @@ BL_INLINE void divide_by(bool rest, bool is_signed, uint64_t divisor, bl_block b
   const uint64_t *a = block.at[1];
   int bits = 64 - __builtin_clzll(divisor - 1);
   if ((divisor & (divisor - 1)) == 0) {
-#pragma GCC ivdep
+    INDEPENDENT
     for (int64_t i = 0; i < block.n; i++) {
       uint64_t sign = is_signed ? 0 - (a[i] >> 63) : 0;
       y[i] = rest ? a[i] & (divisor - 1) : (a[i] ^ sign) >> bits ^ sign;
@@ -59,6 +67,7 @@ BL_INLINE bl_status run_integers(bl_op op, bool is_signed, bool one_divisor, con
   map_integers(op, is_signed, block);
   return BL_OK;
 }
+/* NOLINTEND(clang-analyzer-core.*) */
 
 /* An operand that does not lie as a block wants goes through a buffer. */
 static bl_status map_line(const bl_launch *launch, char *const *at, bl_error *error) {
@@ -66,7 +75,7 @@ static bl_status map_line(const bl_launch *launch, char *const *at, bl_error *er
   bl_op op = (bl_op)launch->primitive->op;
   bl_dtype dtype = o->dtype == BL_F32 ? BL_F64 : o->dtype;
   _Alignas(4 * LANES) int64_t buffers[4][BLOCK];
-  bl_block block;
+  bl_block block = {.at = {buffers[0], buffers[1]}};
   for (int64_t first = 0; first < launch->loop[0]; first += block.n) {
     int64_t left = launch->loop[0] - first;
     block.n = left >= BLOCK ? BLOCK : left < DOUBLES ? left : left / DOUBLES * DOUBLES;

@@ -73,7 +73,7 @@ static void read_values(reader *r, const json_t *graph) {
     }
   }
   json_object_foreach(json_object_get(graph, "sym_float_values"), name, meta) {
-    add_value(r, name, BL_VALUE_REAL)->dtype = BL_F32;
+    add_value(r, name, BL_VALUE_REAL)->dtype = BL_F64;
   }
 }
 
