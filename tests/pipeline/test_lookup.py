@@ -94,6 +94,19 @@ def test_keys_of_64_bits_are_exact(cli):
     }
 
 
+def test_among_cuts_and_expressions(cli, backend):
+    write(cli, id=range(10), v=np.arange(10) * 2)
+    save(cli, id=np.arange(40) % 13)
+    modules = {
+        "cut": {"type": "filter", "where": "event % 3 != 0"},
+        "first": lookup(key="id", columns={"a": "v"}, when="event % 2 == 0"),
+        "second": lookup(key={"id": "a + 1"}, columns={"b": "v"}),
+    }
+    cli.run(job(modules, ["b"]), "--threads", 2, "--batch-events", 3)
+    kept = [(event % 2 == 0, event % 13) for event in range(40) if event % 3]
+    assert results(cli) == {"b": [4 * i + 2 if even and i < 5 else None for even, i in kept]}
+
+
 def expected_counts(batches, capacity, no_evict):
     """A batch's hits are refreshed first, and it evicts nothing that it has used itself."""
     kept, counts = OrderedDict(), {"cache_hits": 0, "cache_misses": 0, "cache_evictions": 0}

@@ -7,4 +7,4 @@ from pathlib import Path
 
 def main() -> None:
     program = Path(__file__).with_name("beamlet") / "bin" / "beamlet"
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execv(program, [str(program), *sys.argv[1:]])
