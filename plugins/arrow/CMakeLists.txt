@@ -21,7 +21,7 @@ beamlet_plugin(arrow
   SOURCES
     plugin.c schema.c output_schema.c
     parquet_read.c parquet_column.c parquet_write.c parquet_page.c
-    ipc_read.c ipc_column.c ipc_write.c
+    ipc_read.c ipc_column.c ipc_message.c ipc_write.c
     shim/arrow.cpp shim/parquet.cpp
   PROVIDES format:parquet format:arrow format:feather)
 target_include_directories(arrow_plugin SYSTEM PRIVATE ${parquet_INCLUDE})

@@ -27,6 +27,7 @@ typedef struct ipc_reader {
 
   bl_workers *workers;
   pick *picks;
+  const int **paths; /* to those, from a record batch */
   size_t n_picks;
 
   size_t next_batch;
@@ -60,11 +61,20 @@ static bl_status advance(ipc_reader *r, bool wanted, bl_error *error) {
   return BL_OK;
 }
 
+static const int *path_to(const bl_leaf *leaf, size_t child, bl_arena *arena) {
+  int *path = BL_NEW(arena, int, (size_t)leaf->n_steps + 1);
+  path[0] = (int)child;
+  for (int s = 1; s < leaf->n_steps; s++) path[s] = (int)leaf->steps[s].child;
+  path[leaf->n_steps] = -1;
+  return path;
+}
+
 static bl_status start(bl_reader *base, const size_t *picked, size_t n_picked, int64_t first_event,
                        bl_workers *workers, bl_error *error) {
   ipc_reader *r = (ipc_reader *)base;
   r->workers = workers;
   r->picks = BL_NEW(r->arena, pick, n_picked);
+  r->paths = BL_NEW(r->arena, const int *, n_picked);
   int *fields = BL_NEW(r->arena, int, n_picked);
   size_t n_fields = 0;
   for (int field = 0; field < (int)r->n_fields; field++) {
@@ -73,6 +83,7 @@ static bl_status start(bl_reader *base, const size_t *picked, size_t n_picked, i
       const bl_leaf *leaf = &r->schema.leaves[picked[p]];
       if (leaf->steps[0].child != field) continue;
       r->picks[p] = (pick){leaf->branch, bl_ipc_column_new(leaf, r->arena), n_fields};
+      r->paths[p] = path_to(leaf, n_fields, r->arena);
       used = true;
     }
     if (used) fields[n_fields++] = field;
@@ -89,8 +100,16 @@ static bl_status start(bl_reader *base, const size_t *picked, size_t n_picked, i
   return BL_OK;
 }
 
+static bl_status unpack(ipc_reader *r, bl_error *error) {
+  size_t n_buffers = 0;
+  release_batch(r);
+  BL_TRY(bl_ipc_input_find(r->input, r->paths, r->n_picks, &n_buffers, error));
+  return bl_parallel(r->workers, n_buffers, bl_ipc_input_unpack, r->input, error);
+}
+
 static bl_status open_batch(ipc_reader *r, bl_error *error) {
   size_t b = r->next_batch;
+  BL_TRY_IN(unpack(r, error), error, "record batch %zu", b);
   BL_TRY(advance(r, true, error));
   if (r->batch.length != r->lengths[b]) {
     return BL_DAMAGED(error, "its footer does not match record batch %zu", b);

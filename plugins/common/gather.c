@@ -1,6 +1,8 @@
 #include "gather.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "branch.h"
 
@@ -73,6 +75,14 @@ static bl_status append_field(bl_gather *g, bl_field *field, const bl_values *va
   return BL_OK;
 }
 
+/* Has the disk begin on what is written, so that little is left for the sync at the job's end. */
+static void start_saving(const char *path) {
+  int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+  close(file);
+}
+
 static bl_status write_events(bl_writer *base, int64_t n_events, const bl_values *values,
                               bl_error *error) {
   bl_gather *g = (bl_gather *)base;
@@ -83,7 +93,9 @@ static bl_status write_events(bl_writer *base, int64_t n_events, const bl_values
     }
     g->n_events += count;
     g->bytes += weigh(g, values, first, count);
-    if (g->bytes >= g->limit) BL_TRY(bl_gather_flush(g, error));
+    if (g->bytes < g->limit) continue;
+    BL_TRY(bl_gather_flush(g, error));
+    start_saving(g->spec->path);
   }
   return BL_OK;
 }

@@ -19,19 +19,24 @@ bl_key_header bl_key_header_of(const uint8_t *bytes) {
                          .position = (int64_t)bl_big_endian(bytes + 18, wide ? 8 : 4)};
 }
 
-#define SWAP_ALL(bits)                                          \
-  for (size_t i = 0; i < count; i++) {                          \
-    uint##bits##_t value;                                       \
-    memcpy(&value, (const char *)from + i * width, (bits) / 8); \
-    value = __builtin_bswap##bits(value);                       \
-    memcpy((char *)to + i * width, &value, (bits) / 8);         \
+/* In words of two bytes, which the compiler can vectorise for any processor. */
+static inline void swap_all(char *restrict to, const char *restrict from, size_t count,
+                            size_t words) {
+  for (size_t i = 0; i < count; i++) {
+    for (size_t w = 0; w < words; w++) {
+      uint16_t word;
+      memcpy(&word, from + 2 * (i * words + w), 2);
+      word = (uint16_t)(word << 8 | word >> 8);
+      memcpy(to + 2 * (i * words + words - 1 - w), &word, 2);
+    }
   }
+}
 
 void bl_swap_numbers(void *restrict to, const void *restrict from, size_t count, size_t width) {
   switch (width) {
-  case 2: SWAP_ALL(16) break;
-  case 4: SWAP_ALL(32) break;
-  case 8: SWAP_ALL(64) break;
+  case 2: swap_all(to, from, count, 1); break;
+  case 4: swap_all(to, from, count, 2); break;
+  case 8: swap_all(to, from, count, 4); break;
   default: memcpy(to, from, count);
   }
 }

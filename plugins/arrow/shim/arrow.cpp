@@ -3,6 +3,7 @@
 #include <arrow/array.h>
 #include <arrow/buffer.h>
 #include <arrow/c/bridge.h>
+#include <arrow/extension_type.h>
 #include <arrow/io/buffered.h>
 #include <arrow/io/file.h>
 #include <arrow/io/memory.h>
@@ -14,6 +15,7 @@
 
 #include <cstdio>
 
+#include "../ipc_message.h"
 #include "guard.hpp"
 
 using arrow::Status;
@@ -68,6 +70,46 @@ struct bl_ipc_input {
   // decompresses every field. So `whole` is tried first, and has no memory to decompress into.
   std::shared_ptr<arrow::ipc::RecordBatchFileReader> whole{}, picked{};
 
+  std::vector<int64_t> positions{}; // of the record batches that were scanned
+  std::shared_ptr<arrow::Schema> stored{};
+  // The batch being unpacked, its buffers, and memory for them that is kept for the next.
+  std::shared_ptr<arrow::RecordBatch> packed{};
+  arrow::Compression::type codec{};
+  std::vector<std::shared_ptr<arrow::Buffer> *> buffers{};
+  std::vector<std::shared_ptr<arrow::Buffer>> memory{};
+
+  // Lists the buffers on the paths, and makes other members null. False if it meets a dictionary.
+  bool prune(arrow::ArrayData &data, const std::vector<const int *> &paths) {
+    if (data.type->id() == arrow::Type::EXTENSION) {
+      data.type = static_cast<const arrow::ExtensionType &>(*data.type).storage_type();
+    }
+    for (auto &buffer : data.buffers) {
+      if (buffer && buffer->size()) buffers.push_back(&buffer);
+    }
+    arrow::FieldVector members = data.type->fields();
+    for (size_t c = 0; c < data.child_data.size(); c++) {
+      std::vector<const int *> inner;
+      for (const int *path : paths) {
+        if (*path == int(c)) inner.push_back(path + 1);
+      }
+      auto &child = data.child_data[c];
+      if (inner.empty()) child = arrow::NullArray(child->length).data();
+      if (!prune(*child, inner)) return false;
+      members[c] = members[c]->WithType(child->type);
+    }
+    switch (data.type->id()) {
+    case arrow::Type::STRUCT: data.type = arrow::struct_(members); break;
+    case arrow::Type::LIST: data.type = arrow::list(members[0]); break;
+    case arrow::Type::LARGE_LIST: data.type = arrow::large_list(members[0]); break;
+    case arrow::Type::FIXED_SIZE_LIST:
+      data.type = arrow::fixed_size_list(
+          members[0], static_cast<const arrow::FixedSizeListType &>(*data.type).list_size());
+      break;
+    default:;
+    }
+    return data.type->id() != arrow::Type::DICTIONARY;
+  }
+
   Status open() {
     next = 0;
     auto source = std::make_shared<arrow::io::BufferReader>(bytes);
@@ -85,6 +127,7 @@ struct bl_ipc_input {
 
   arrow::Result<std::shared_ptr<arrow::RecordBatch>> read(int index) {
     if (is_stream) return stream->Next();
+    if (packed) return std::move(packed);
     if (whole) {
       auto batch = whole->ReadRecordBatch(index);
       if (batch.ok()) return (*batch)->SelectColumns(fields);
@@ -101,6 +144,13 @@ bl_status bl_ipc_input_new(const uint8_t *bytes, int64_t size, bool is_stream, b
     ARROW_RETURN_NOT_OK(self->open());
     ARROW_RETURN_NOT_OK(self->scanned.Seek(is_stream ? 0 : 8)); // past a file's magic
     *n_listed = is_stream ? 0 : self->picked->num_record_batches();
+    if (!is_stream) {
+      auto options = arrow::ipc::IpcReadOptions::Defaults();
+      options.ensure_native_endian = false;
+      ARROW_ASSIGN_OR_RAISE(auto reader,
+                            arrow::ipc::RecordBatchFileReader::Open(&self->scanned, options));
+      self->stored = reader->schema();
+    }
     return arrow::ExportSchema(is_stream ? *self->stream->schema() : *self->picked->schema(),
                                schema);
   });
@@ -109,8 +159,10 @@ bl_status bl_ipc_input_new(const uint8_t *bytes, int64_t size, bool is_stream, b
 bl_status bl_ipc_input_scan(bl_ipc_input *input, int64_t *n_events, bl_error *error) {
   return bl::guard(BL_ERR_INPUT, CUT_OR_DAMAGED, error, [&] {
     std::unique_ptr<arrow::ipc::Message> message;
+    int64_t position = 0;
     do {
-      if (*input->scanned.Tell() == input->bytes->size()) return Status::Invalid("no end marker");
+      position = *input->scanned.Tell();
+      if (position == input->bytes->size()) return Status::Invalid("no end marker");
       ARROW_ASSIGN_OR_RAISE(message, arrow::ipc::ReadMessage(&input->scanned, bl::pool()));
     } while (message && message->type() != arrow::ipc::MessageType::RECORD_BATCH);
     if (!message) {
@@ -125,6 +177,7 @@ bl_status bl_ipc_input_scan(bl_ipc_input *input, int64_t *n_events, bl_error *er
     ARROW_ASSIGN_OR_RAISE(
         auto batch,
         arrow::ipc::ReadRecordBatch(*message, arrow::schema(arrow::FieldVector()), &none, options));
+    input->positions.push_back(position);
     *n_events = batch->num_rows();
     return *n_events < 0 ? Status::Invalid("a record batch has a negative length") : Status::OK();
   });
@@ -150,6 +203,65 @@ bl_status bl_ipc_input_read(bl_ipc_input *input, ArrowArray *batch, bl_error *er
     }
     ARROW_RETURN_NOT_OK(found->Validate()); // the columns' lengths
     return arrow::ExportRecordBatch(*found, batch);
+  });
+}
+
+bl_status bl_ipc_input_find(bl_ipc_input *input, const int *const *paths, size_t n_paths,
+                            size_t *n_buffers, bl_error *error) {
+  *n_buffers = 0;
+  return bl::guard(BL_ERR_INPUT, bl::DAMAGED, error, [&] {
+    if (input->is_stream || !input->stored->is_native_endian() ||
+        int(input->positions.size()) != input->picked->num_record_batches()) {
+      return Status::OK();
+    }
+    ARROW_RETURN_NOT_OK(input->scanned.Seek(input->positions.at(input->next)));
+    ARROW_ASSIGN_OR_RAISE(auto message, arrow::ipc::ReadMessage(&input->scanned, bl::pool()));
+    if (!message) return Status::Invalid("a record batch is gone");
+    ARROW_ASSIGN_OR_RAISE(
+        auto metadata, message->metadata()->CopySlice(0, message->metadata()->size(), bl::pool()));
+    bl_ipc_codec codec = bl_ipc_take_codec(metadata->mutable_data());
+    if (codec == BL_IPC_OTHER) return Status::OK();
+    input->codec = codec == BL_IPC_LZ4 ? arrow::Compression::LZ4_FRAME : arrow::Compression::ZSTD;
+
+    arrow::ipc::DictionaryMemo none;
+    arrow::io::BufferReader body(message->body());
+    auto options = arrow::ipc::IpcReadOptions::Defaults();
+    options.use_threads = false;
+    options.included_fields = input->fields;
+    auto found = arrow::ipc::ReadRecordBatch(*metadata, input->stored, &none, options, &body);
+    if (!found.ok())
+      return Status::OK(); // it has dictionaries, or reading it will say what is wrong
+    arrow::ArrayData all(arrow::struct_((*found)->schema()->fields()), 0, {},
+                         (*found)->column_data());
+    input->buffers.clear();
+    if (!input->prune(all, {paths, paths + n_paths}) || input->buffers.empty()) return Status::OK();
+    input->packed = arrow::RecordBatch::Make(arrow::schema(all.type->fields()),
+                                             (*found)->num_rows(), all.child_data);
+    *n_buffers = input->buffers.size();
+    input->memory.resize(*n_buffers);
+    return Status::OK();
+  });
+}
+
+bl_status bl_ipc_input_unpack(void *context, size_t index, bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, bl::DAMAGED, error, [&] {
+    auto *input = static_cast<bl_ipc_input *>(context);
+    auto &buffer = *input->buffers[index], &memory = input->memory[index];
+    int64_t size = 0; // comes first, and is -1 if the rest is not compressed
+    ARROW_ASSIGN_OR_RAISE(auto rest, arrow::SliceBufferSafe(buffer, sizeof size));
+    std::memcpy(&size, buffer->data(), sizeof size);
+    buffer = rest;
+    if (size == -1) return Status::OK();
+    if (size < 0 || size > INT64_MAX / 2) return Status::Invalid("a buffer has an impossible size");
+    if (!memory || memory->size() < size) {
+      memory.reset();
+      ARROW_ASSIGN_OR_RAISE(memory, arrow::AllocateBuffer(size + size / 8, bl::pool()));
+    }
+    ARROW_ASSIGN_OR_RAISE(auto codec, arrow::util::Codec::Create(input->codec));
+    ARROW_ASSIGN_OR_RAISE(
+        auto done, codec->Decompress(rest->size(), rest->data(), size, memory->mutable_data()));
+    buffer = arrow::SliceBuffer(memory, 0, size);
+    return done == size ? Status::OK() : Status::Invalid("a buffer is too short");
   });
 }
 

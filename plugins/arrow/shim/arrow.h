@@ -37,6 +37,13 @@ BL_MUST_USE bl_status bl_ipc_input_pick(bl_ipc_input *input, const int *fields, 
  * releases it. With NULL for `batch`, passes over it, which only a stream needs to decode. */
 BL_MUST_USE bl_status bl_ipc_input_read(bl_ipc_input *input, struct ArrowArray *batch,
                                         bl_error *error);
+/* Before that call, optionally: if the next record batch of a file is compressed, finds the buffers
+ * that some leaves need. A path is the children's numbers from the batch down, and then -1. If
+ * there are any buffers, each is to be unpacked, on any thread, and the batch will hold those
+ * leaves alone. */
+BL_MUST_USE bl_status bl_ipc_input_find(bl_ipc_input *input, const int *const *paths,
+                                        size_t n_paths, size_t *n_buffers, bl_error *error);
+BL_MUST_USE bl_status bl_ipc_input_unpack(void *input, size_t buffer, bl_error *error);
 void bl_ipc_input_free(bl_ipc_input *input);
 
 /* An IPC file being written. These calls only borrow a schema or an array. */
