@@ -147,11 +147,16 @@ bl_status bl_form_feature_dtype(bl_setup *setup, const bl_form *form, size_t fea
 static bl_status find_counted(const bl_schema *schema, const nesting *all, size_t n,
                               const bl_column_def *link, int *counted, bl_error *error) {
   int other = BL_EVENTS;
+  /* A selection's `index` would only count its own rows. */
+  bool is_index =
+      schema->lineages[link->collection].selected_from && strcmp(link->member, "index") == 0;
   *counted = BL_EVENTS;
   for (size_t i = 0; i < n; i++) {
     for (int level = 0; level <= all[i].depth; level++) {
       int collection = all[i].collections[level];
-      if (!related(schema, collection, link->link) || collection == *counted) continue;
+      if (!related(schema, collection, link->link) || collection == *counted ||
+          (is_index && collection == link->collection))
+        continue;
       other = *counted;
       *counted = collection;
     }

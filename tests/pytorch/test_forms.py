@@ -115,6 +115,16 @@ def test_a_collection_is_made_on_a_device(cli, backend):
     )
 
 
+def test_a_selections_index_is_not_renumbered(cli):
+    jets = physics(cli, 20).Jet
+    modules = {
+        "good": {"type": "select", "from": "Jet", "to": "Good", "where": "Jet.pt > 20"},
+        "m": model(cli, Same(), ["Good.index"], ["Good.x"], when="event > 3"),
+    }
+    cli.run(linked_job(modules, ["Good.x"]))
+    assert_same(output(cli).Good.x[4:], ak.local_index(jets)[jets.pt > 20][4:])
+
+
 @pytest.mark.parametrize("rowwise", [None, True])
 @pytest.mark.parametrize("exported", [False, True])
 def test_a_fixed_number_of_rows(cli, exported, rowwise):
