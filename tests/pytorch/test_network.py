@@ -10,6 +10,8 @@ from conftest import BUILD
 from events import COUNTS, collection, job, output, save
 from models import assert_equal, eager, model_file, tensor
 
+scripts = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="no TorchScript in Python")
+
 
 def run(cli, model, code=0):
     module = {
@@ -45,6 +47,7 @@ def test_events_are_joined_only_for_a_row_wise_model(cli, backend, events, name,
     assert (report["backend"], report["calls"]) == (backend, calls)
 
 
+@scripts
 def test_a_torchscript_model_of_another_precision(cli, backend, events):
     torch.manual_seed(0)
     net = nn.Sequential(nn.Linear(4, 2), nn.Softmax(0)).double()
@@ -65,6 +68,7 @@ def test_a_model_that_does_not_fit(cli, events, name, message):
     assert message in run(cli, model_file(name), code=4).stderr
 
 
+@scripts
 def test_a_result_of_another_shape(cli, events):
     torch.jit.script(nn.Linear(4, 3)).save(cli.folder / "net.pt")
     said = run(cli, "net.pt", code=4).stderr

@@ -13,7 +13,10 @@ from torch import Tensor, nn
 from conftest import unsanitized
 from events import COUNTS, collection, job, output, save
 
-pytestmark = pytest.mark.filterwarnings("ignore")  # of tracing, and that TorchScript is deprecated
+pytestmark = [
+    pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch cannot write them"),
+    pytest.mark.filterwarnings("ignore"),  # of tracing, and that TorchScript is deprecated
+]
 
 FEATURES = ["Jet.a", "Jet.b", "Jet.c", "Jet.d"]
 

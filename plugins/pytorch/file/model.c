@@ -50,8 +50,7 @@ static bl_status no_such_model(const bl_model *model, const char *name, bl_error
   return BL_ERR_MODULE;
 }
 
-#define HOW_TO_SAVE \
-  "beamlet.export(model, example, \"model.pt2\"), or torch.jit.script(model).save(\"model.pt\")"
+#define HOW_TO_SAVE "beamlet.export(model, example, \"model.pt2\")"
 
 static bl_status only_weights(const char *kind, bl_error *error) {
   return BL_FAIL(error, BL_ERR_MODULE,
