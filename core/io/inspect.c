@@ -65,9 +65,9 @@ static const char *kind_of(bl_arena *arena, const bl_column_def *def) {
                          def->nullable ? ", may be missing" : "");
 }
 
-/* Takes the columns like HLT_* that begin with the first out of `names`, if they are many. */
-static const char *fold_family(bl_arena *arena, const char **names, size_t n_names) {
-  const char *name = names[0];
+/* Takes the columns like HLT_* that begin as `name` does out of `names`, if they are many. */
+static const char *fold_family(bl_arena *arena, const char *name, const char **names,
+                               size_t n_names) {
   size_t length = strcspn(name, "_") + 1, count = 0;
   for (size_t i = 0; i < n_names; i++) count += names[i] && strncmp(names[i], name, length) == 0;
   if (count < LARGE_FAMILY) return NULL;
@@ -81,9 +81,10 @@ static void print_run(bl_arena *arena, const char *kind, const char **names, siz
                       bool fold, FILE *out) {
   int indent = 11, at = fprintf(out, "  %-*s", indent - 2, kind);
   for (size_t i = 0; i < n_names; i++) {
-    if (!names[i]) continue;
-    const char *family = fold ? fold_family(arena, names + i, n_names - i) : NULL;
-    const char *text = family ? family : names[i];
+    const char *name = names[i];
+    if (!name) continue;
+    const char *family = fold ? fold_family(arena, name, names, n_names) : NULL;
+    const char *text = family ? family : name;
     if (at > indent && (i == 0 || at + 1 + (int)strlen(text) > LINE)) {
       at = fprintf(out, "\n%*s", indent, "") - 1;
     }

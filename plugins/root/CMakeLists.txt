@@ -13,6 +13,10 @@ if(version VERSION_LESS 6.38 OR NOT TARGET dep::deflate OR NOT TARGET dep::zstd)
   return()
 endif()
 
+# So that the linters know how it is compiled.
+add_library(root_absent OBJECT EXCLUDE_FROM_ALL absent.c)
+target_link_libraries(root_absent PRIVATE beamlet_core)
+
 beamlet_plugin(root
   SOURCES
     plugin.c input.c blocks.c types.c tree_schema.c tree_column.c tree_read.c

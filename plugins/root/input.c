@@ -23,7 +23,8 @@ static bool is_among(const char *word, const char *const *words) {
 bl_status bl_root_input_read(const bl_root_input *input, int64_t position, size_t size,
                              uint8_t *bytes, bl_error *error) {
   for (size_t done = 0; done < size;) {
-    ssize_t count = pread(input->local.descriptor, bytes + done, size - done, position + done);
+    ssize_t count =
+        pread(input->local.descriptor, bytes + done, size - done, position + (off_t)done);
     if (count < 0) return BL_FAIL(error, BL_ERR_INPUT, "cannot read: %s", strerror(errno));
     if (count == 0) return BL_FAIL(error, BL_ERR_INPUT, "the file is truncated");
     done += (size_t)count;

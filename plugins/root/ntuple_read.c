@@ -56,7 +56,7 @@ static bl_status start(bl_reader *base, const size_t *picked, size_t n_picked, i
   r->workers = workers;
   r->columns = BL_NEW(r->input->arena, column, n_picked);
   /* A lane costs more than it gains on a small file. */
-  bool several = workers && base->n_events * (double)n_picked > STRIDE_BYTES / 4.0;
+  bool several = workers && (double)base->n_events * (double)n_picked > STRIDE_BYTES / 4.0;
   for (; several && r->n_lanes < MOST_LANES && r->n_lanes < n_picked; r->n_lanes++) {
     BL_TRY(bl_ntuple_clone(r->lanes[0], &r->lanes[r->n_lanes], error));
   }

@@ -51,7 +51,7 @@ static bl_status add_counter(bl_root_output *o, const bl_field *field, const cha
   const bl_gather *g = &o->gather;
   char *own = bl_arena_printf(g->arena, "n%s", field->name);
   for (char *dot = own; (dot = strchr(dot, '.'));) *dot = '_';
-  bl_flat counter = {.name = *name = own, .type = {BL_I32}, .field = field, .is_counter = true};
+  bl_flat counter = {.name = *name = own, .type.dtype = BL_I32, .field = field, .is_counter = true};
   for (const bl_gathered *c = g->columns; c < g->columns + g->n_columns; c++) {
     if (counted_by(g, c->branch) != field) continue;
     counter.column = c;

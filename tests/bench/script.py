@@ -7,6 +7,7 @@ import sys
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ def root_pieces(path):
         event = tree["event"].array(library="np", **entries)
         return event, lists[0].offsets.data, [one.content.data for one in lists]
 
-    for start, stop in zip(starts, starts[1:], strict=False):
+    for start, stop in pairwise(starts):
         yield lambda start=start, stop=stop: read(entry_start=start, entry_stop=stop)
 
 

@@ -17,15 +17,20 @@ from root_files import ROOT, flat, in_output, in_tree, jets, job, of_awkward, sa
 N = 700
 # Each branch of the tree `all` holds a function of the entry's number.
 MAKER = """
-struct Plain { int n; float x; double array[2][3]; bool flag; std::vector<short> list; std::string text;
-               Double32_t narrow;
-               Float16_t ranged; //[0,1000,20]
-               float *counted; //[n]
+struct Plain {
+  int n; float x; double array[2][3]; bool flag; std::vector<short> list; std::string text;
+  Double32_t narrow;
+  Float16_t ranged; //[0,1000,20]
+  float *counted; //[n]
 };
-template <class T> void add(TTree &t, const char *name, std::vector<std::function<void(int)>> &fills) {
+template <class T>
+void add(TTree &t, const char *name, std::vector<std::function<void(int)>> &fills) {
   auto *v = new T;
   t.Branch(name, v);
-  fills.push_back([v](int e) { v->clear(); for (int i = 0; i < e % 4; i++) v->push_back((e + i) % 100); });
+  fills.push_back([v](int e) {
+    v->clear();
+    for (int i = 0; i < e % 4; i++) v->push_back((e + i) % 100);
+  });
 }
 void make_tree(const char *path, int events, bool without_offsets) {
   TFile file(path, "RECREATE");

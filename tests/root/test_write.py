@@ -194,7 +194,7 @@ def test_copying_an_rntuple(cli):
 def test_no_events(cli, layout):
     cli.run(job(save(cli.folder / "in.root", jets(0)), "out.root", SCORE, format=layout, fill=0))
     with uproot.open(cli.folder / "out.root") as file:
-        assert file["Events"].num_entries == 0 and "Jet_score" in file["Events"].keys()
+        assert file["Events"].num_entries == 0 and file["Events"]["Jet_score"].name == "Jet_score"
     said = json.loads(cli("inspect", "out.root", "--json").stdout)
     assert said["events"] == 0 and said["provenance"]["inputs"][0]["path"].endswith("in.root")
 
