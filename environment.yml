@@ -9,6 +9,9 @@ dependencies:
   - libzip
   - jansson
   - openssl
+  - sleef
+  - libdeflate
+  - zstd
   - c-compiler
   - cxx-compiler
   - cmake
@@ -25,3 +28,4 @@ dependencies:
   - pyyaml
   - onnxscript
   - onnxruntime-cpp=*=*cpu*
+  - onnxruntime=*=*cpu*

@@ -11,6 +11,8 @@ import torch
 from cases import TOOLS, Case, run_job
 from chart import chart
 from features import features
+from files import files
+from lookup import lookups
 from workloads import WORKLOADS, random_mlp
 
 PEERS = [
@@ -22,6 +24,7 @@ PEERS = [
 NAMES = list(dict.fromkeys(name for name, _, _ in PEERS))
 ROUNDS = 3
 RANDOM_SHAPES = 12
+TABLES = {"features": features, "lookup": lookups, "files": files}
 
 
 def table(header, rows):
@@ -201,7 +204,7 @@ def framework():
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    everything = [*WORKLOADS, "shapes", "start-up", "bf16", "framework", "features"]
+    everything = [*WORKLOADS, "shapes", "start-up", "bf16", "framework", *TABLES]
     parser.add_argument("parts", nargs="*", choices=everything, help="by default, all")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
     arguments = parser.parse_args()
@@ -220,8 +223,9 @@ def main():
     for part, run in {"start-up": start_up, "bf16": precision, "framework": framework}.items():
         if part in parts:
             run()
-    if "features" in parts:
-        table(*features())
+    for part, run in TABLES.items():
+        if part in parts:
+            table(*run())
     if arguments.chart:
         arguments.chart.write_text(chart(groups))
 
