@@ -18,7 +18,9 @@ endif()
 
 if(BEAMLET_CUDA AND CMAKE_CUDA_COMPILER)
   # Code for the oldest supported GPU, which the driver compiles further for any newer one.
-  set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real CACHE STRING "GPU architectures")
+  if(NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real CACHE STRING "GPU architectures")
+  endif()
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
