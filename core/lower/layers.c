@@ -12,6 +12,13 @@ static bl_ref affine(bl_builder *b, bl_ref x, bl_ref scale, bl_ref shift) {
   return shift ? bl_map2(b, BL_ADD, x, shift) : x;
 }
 
+/* A norm is quickest where these have no stride of 0. */
+static bl_ref as_line(bl_builder *b, bl_ref values, double otherwise, const bl_size *length) {
+  bl_ref line =
+      bl_expand(b, values ? bl_flatten(b, values) : bl_real(b, otherwise), (bl_shape){1, {length}});
+  return values || bl_fixed(length) < 0 ? line : bl_copy(b, line, BL_F32);
+}
+
 /* Over the dimensions from `first` on. */
 static bl_ref normalised(bl_builder *b, bl_norm kind, bl_ref x, int first, double epsilon,
                          bl_ref scale, bl_ref shift) {
@@ -24,10 +31,9 @@ static bl_ref normalised(bl_builder *b, bl_norm kind, bl_ref x, int first, doubl
   }
   const bl_size *length = bl_product(b, &shape, first, shape.rank);
   bool inside = !bl_term_of(b, scale)->varies && !bl_term_of(b, shift)->varies;
-  bl_shape line = {1, {length}};
   bl_ref operands[] = {bl_regroup(b, x, first, shape.rank - first, &length, 1),
-                       bl_expand(b, inside && scale ? bl_flatten(b, scale) : bl_real(b, 1), line),
-                       bl_expand(b, inside && shift ? bl_flatten(b, shift) : bl_real(b, 0), line)};
+                       as_line(b, inside ? scale : 0, 1, length),
+                       as_line(b, inside ? shift : 0, 0, length)};
   b->failed |=
       bl_term_of(b, operands[1])->dtype != BL_F32 || bl_term_of(b, operands[2])->dtype != BL_F32;
   bl_primitive primitive = {.kernel = BL_NORM, .op = (int)kind, .number = (float)epsilon};

@@ -24,12 +24,6 @@ static const struct {
 #undef WORD
 };
 
-/* Operators that integers have too. */
-static bool suits_integers(bl_op op) {
-  return op <= BL_RELU || op == BL_ROUND || op == BL_FLOOR || op == BL_POW || op == BL_WHERE ||
-         (op >= BL_ADD && op <= BL_XOR && op != BL_DIV) || op >= BL_FMOD;
-}
-
 /* PyTorch's promotion, for a comparison. A float beats an integer, and that a bool. Among those of
  * a kind, a tensor with dimensions beats one without, and that a number; and then the wider wins.
  */
@@ -84,7 +78,7 @@ static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
     }
     int count = WORDS[op].operands;
     n -= count;
-    b->failed |= bl_dtype_is_float(dtype) ? op >= BL_SHIFT_LEFT : !suits_integers(op);
+    b->failed |= bl_dtype_is_float(dtype) ? op >= BL_SHIFT_LEFT : !bl_suits_integers(op);
     bool truncates = op == BL_TRUNC_DIV && bl_dtype_is_float(dtype);
     bl_ref x = bl_map(b, truncates ? BL_DIV : op, stack[n], count > 1 ? stack[n + 1] : 0,
                       count > 2 ? stack[n + 2] : 0);

@@ -8,6 +8,11 @@ BL_INLINE vf as_number(vi mask) {
   return (vf)(mask & (vi)splat(1));
 }
 
+/* The others go by way of float64. */
+BL_INLINE bool suits_floats(bl_op op) {
+  return op < BL_ACOSH;
+}
+
 BL_INLINE vf apply(bl_op op, vf a, vf b, vf c) {
   switch (op) {
   case BL_NEG: return -a;
@@ -124,8 +129,10 @@ BL_INLINE void map_quickly(bl_op op, int n_operands, const line *l, int64_t end)
 
 SCHEDULED static void map_line(bl_op op, const line *l, int64_t end) {
   switch (op) {
-#define CASE(constant, name, operands) \
-  case constant: map_quickly(constant, operands, l, end); break;
+#define CASE(constant, name, operands)                                   \
+  case constant:                                                         \
+    if (suits_floats(constant)) map_quickly(constant, operands, l, end); \
+    break;
     BL_OPS(CASE)
 #undef CASE
   }
@@ -137,7 +144,7 @@ bl_status ISA(bl_cpu_map)(const bl_launch *launch, bl_error *error) {
   bl_op op = copies ? BL_SET : (bl_op)launch->primitive->op;
   bool quick = operands[0].loop[0] == 1;
   for (int o = 1; o < launch->n_operands; o++) quick &= (uint64_t)operands[o].loop[0] <= 1;
-  if (operands[0].dtype != BL_F32 || op >= BL_ACOSH) return ISA(bl_cpu_map_wide)(launch, error);
+  if (operands[0].dtype != BL_F32 || !suits_floats(op)) return ISA(bl_cpu_map_wide)(launch, error);
   int64_t n = launch->loop[0];
   int64_t whole = quick ? n / LANES * LANES : 0;
   BL_EACH(c, launch, 2) {

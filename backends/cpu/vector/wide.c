@@ -23,8 +23,10 @@ BL_INLINE void map_with(bl_op op, bool is_signed, bl_block block) {
 
 BL_INLINE void map_integers(bl_op op, bool is_signed, const bl_block *block) {
   switch (op) {
-#define CASE(constant, name, operands) \
-  case constant: map_with(constant, is_signed, *block); break;
+#define CASE(constant, name, operands)                                      \
+  case constant:                                                            \
+    if (bl_suits_integers(constant)) map_with(constant, is_signed, *block); \
+    break;
     BL_OPS(CASE)
 #undef CASE
   }

@@ -53,6 +53,12 @@ typedef enum bl_op {
 #undef BL_OP
 } bl_op;
 
+/* Operators that integers have too. */
+static inline bool bl_suits_integers(bl_op op) {
+  return op <= BL_RELU || op == BL_ROUND || op == BL_FLOOR || op == BL_POW || op == BL_WHERE ||
+         (op >= BL_ADD && op <= BL_XOR && op != BL_DIV) || op >= BL_FMOD;
+}
+
 /* BL_SAFE_SOFTMAX gives zeros, not NaN, where every value is minus infinity. */
 typedef enum bl_softmax { BL_PLAIN_SOFTMAX, BL_SAFE_SOFTMAX, BL_LOG_SOFTMAX } bl_softmax;
 typedef enum bl_norm { BL_LAYER_NORM, BL_RMS_NORM } bl_norm;
