@@ -1,5 +1,6 @@
 """Fixtures that all Python tests share."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -105,3 +106,10 @@ def data():
     if not folder:
         pytest.skip("BEAMLET_TEST_DATA does not name the folder of real event files")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def root_data(data):
+    if not importlib.util.find_spec("ROOT"):
+        pytest.skip("this environment has no ROOT")
+    return data

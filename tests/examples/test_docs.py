@@ -5,6 +5,7 @@ import subprocess
 
 import awkward as ak
 import numpy as np
+import uproot
 
 from conftest import ROOT
 from events import output
@@ -27,14 +28,17 @@ def test_the_module(cli):
     np.testing.assert_allclose(jets.pt_mev, 1000 * jets.pt, rtol=1e-6)
 
 
-def test_the_readme_job(cli, data):
+def test_the_readme_job(cli, root_data):
     (cli.folder / "data").mkdir()
-    (cli.folder / "data" / "ttbar_1.parquet").symlink_to(data / "ttbar.parquet")
+    events = root_data / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
+    (cli.folder / "data" / "ttbar_1.root").symlink_to(events)
     (cli.folder / "tagger.pt2").symlink_to(model_file("tagger"))
     cli.run(block("README.md", "yaml"))
-    jets = ak.flatten(ak.from_parquet(cli.folder / "scores.parquet").Jet)
-    assert len(jets) == 537
-    np.testing.assert_allclose(jets.p_light + jets.p_b, 1, rtol=1e-6)
+    jets = uproot.open(events)["Events"].arrays(["Jet_pt", "Jet_eta"])
+    found = uproot.open(cli.folder / "scores.root")["Events"].arrays()
+    good = (jets.Jet_pt > 25) & (abs(jets.Jet_eta) < 2.4)
+    assert found.GoodJet_index.to_list() == ak.local_index(good)[good].to_list()
+    np.testing.assert_allclose(ak.flatten(found.GoodJet_p_light + found.GoodJet_p_b), 1, rtol=1e-6)
 
 
 def test_the_expressions(cli, data):

@@ -1,7 +1,6 @@
 """The jobs of config/examples, against awkward and eager PyTorch."""
 
 import contextlib
-import importlib.util
 import sys
 
 import awkward as ak
@@ -53,13 +52,6 @@ def run(cli, made):
 @pytest.fixture(params=["toy", "ttbar"])
 def source(request):
     return [request.getfixturevalue("data") / "ttbar.parquet"] if request.param == "ttbar" else []
-
-
-@pytest.fixture
-def root_data(data):
-    if not importlib.util.find_spec("ROOT"):
-        pytest.skip("this environment has no ROOT")
-    return data
 
 
 def stack(*features):

@@ -47,7 +47,7 @@ def edited(cli, name, ending, edit):
         ),
         ({"inputs": {"X": FEATURES}}, 2, "has no input 'X'; did you mean 'x'?"),
         ({"inputs": [[*FEATURES[:3], "Jet_d"]]}, 2, "did you mean 'Jet.d'?"),
-        ({"inputs": [[*FEATURES[:3], "Muon.d"]]}, 2, "differ in their collection"),
+        ({"inputs": [[*FEATURES[:3], "Muon.d"]]}, 2, "has rows of Muon, but rows of Jet"),
         ({"inputs": [[]]}, 2, "takes a column, or a list of columns"),
         ({"outputs": [["Jet.p", "Jet.q", "Jet.r"]]}, 4, "has shape [n, 2], which is not 3 columns"),
         ({"outputs": [["Jet.p", "Jet.p"]]}, 2, "Jet.p is defined twice"),
