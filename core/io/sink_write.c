@@ -61,8 +61,8 @@ static bl_status fill_missing(const bl_sink *sink, bl_batch *batch, bl_column co
                place->event + batch->blamed, place->input->path);
   if (fill) {
     bl_error_append(error,
-                    ", and %s cannot hold the `fill` %s; give one for each pattern, as in {\"%s\": "
-                    "0, \"*\": %s}",
+                    ", and %s cannot hold the `fill` %s; give one for each pattern, "
+                    "as in {\"%s\": 0, \"*\": %s}",
                     bl_dtype_name(def->type.dtype), fill->text, def->name, fill->text);
   } else {
     bl_error_append(error, ", which a .%s file cannot say; give the sink a `fill`",

@@ -86,8 +86,8 @@ static void compare(survey *s, const bl_input *input, const bl_schema *theirs) {
     origin->last = input;
     if (origin->conflict || schema->columns[column].unreadable) continue;
     const char *conflict = merge(&schema->columns[column], def, origin->first, theirs->arena);
-    if (conflict)
-      origin->conflict = bl_arena_printf(schema->arena, "%s: %s", input->path, conflict);
+    if (!conflict) continue;
+    origin->conflict = bl_arena_printf(schema->arena, "%s: %s", input->path, conflict);
   }
   if (input->n_events == 0) return;
   for (bl_origin *origin = source->origins; origin < source->origins + source->n_origins;

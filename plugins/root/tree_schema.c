@@ -5,8 +5,7 @@
 
 #include "types.h"
 
-/* TBranchElement's fType, which is negative or 0 for a member or for an object that is not split.
- */
+/* TBranchElement's fType, which is at most 0 for other members and for unsplit objects. */
 enum { CLONES_MEMBER = 31, CONTAINER_MEMBER = 41 };
 /* Its fStreamerType is one of these, plus FIXED for an array or POINTED for a pointer to one. */
 enum { DOUBLE32 = 9, FLOAT16 = 19, FIXED = 20, POINTED = 40, NOT_NUMBERS = 60 };

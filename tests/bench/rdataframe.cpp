@@ -34,6 +34,7 @@ ROOT::RDF::RNode with_scores(ROOT::RDataFrame &frame, Ort::Session &session,
 } // namespace
 
 int main(int argc, char **argv) try {
+  setenv("ROOT_RDF_SNAPSHOT_INFO", "0", 1);
   ROOT::EnableImplicitMT(2);
   Ort::Env environment;
   Ort::SessionOptions one_thread;

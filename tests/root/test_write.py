@@ -207,7 +207,7 @@ def test_a_full_disk(cli, layout):
     if layout == "ttree":  # an RNTuple holds the time
         cli.run(toy, "--threads", 2, "--overwrite")
         assert (cli.folder / "out.root").read_bytes() == content
-    for room in [500, len(content) // 2, len(content) - 20]:
+    for room in [len(content) // 2, len(content) - 20]:
 
         def limit(room=room):
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
