@@ -21,7 +21,7 @@ from workloads import WORKLOADS
 FILES = FOLDER / "files"
 FEATURES = [f"x{i}" for i in range(16)]
 CLASSES = [f"y{i}" for i in range(5)]
-MILLION, SMALL, ROUNDS = 10**6, 200, 3
+MILLION, SMALL, ROUNDS = 10**6, 200, 2
 # Events in a basket, a row group or a record batch.
 GROUPS = {".root": 10_000, ".parquet": 100_000, ".feather": 65_536}
 
