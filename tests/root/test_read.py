@@ -352,9 +352,9 @@ def test_signals_and_threads_are_the_jobs_own(cli):
         while sum(f.stat().st_size for f in cli.folder.glob(".*.beamlet/*")) < 10**5:
             assert process.poll() is None
             time.sleep(0.01)
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        status = "".join(Path(f"/proc/{process.pid}/status").read_text() for _ in range(10_000))
         process.terminate()
         assert process.wait() == -signal.SIGTERM and not (cli.folder / to).exists()
-        return re.findall(r"^(?:SigCgt|SigIgn|Threads).*", status, re.MULTILINE)
+        return set(re.findall(r"^(?:SigCgt|SigIgn|Threads).*", status, re.MULTILINE))
 
     assert running("out.root") == running("out.parquet")

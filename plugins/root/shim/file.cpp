@@ -55,16 +55,22 @@ void start() {
   gEnv->SetValue("TFile.Recover", 0);
 }
 
-// ROOT gives up at a partial write, and so never learns that the disk is full.
-class WholeWrites : public TFile {
+// ROOT's own writes ignore SIGINT while they last. They also give up at a partial write, and so
+// never learn that the disk is full.
+class PlainWrites : public TFile {
   using TFile::TFile;
 
-  Int_t SysWrite(Int_t descriptor, const void *bytes, Int_t size) override {
+  bool WriteBuffer(const char *bytes, Int_t size) override {
     for (Int_t done = 0, count; done < size; done += count) {
-      count = TFile::SysWrite(descriptor, static_cast<const char *>(bytes) + done, size - done);
-      if (count <= 0) return -1;
+      count = SysWrite(fD, bytes + done, size - done);
+      if (count > 0) continue;
+      SetBit(kWriteError);
+      SetWritable(false);
+      SysError("WriteBuffer", "a write has failed");
+      return true;
     }
-    return size;
+    fBytesWrite += size;
+    return false;
   }
 };
 
@@ -135,7 +141,7 @@ bl_status bl_tfile_create(const char *name, int compression, bl_tfile **file, bl
   return bl::writing(error, [&] {
     // Without dates and a random UUID, the same events give the same bytes.
     auto *made =
-        new WholeWrites(TString(name) + "?reproducible=beamlet", "CREATE", "", compression);
+        new PlainWrites(TString(name) + "?reproducible=beamlet", "CREATE", "", compression);
     *file = reinterpret_cast<bl_tfile *>(made);
     require(!made->IsZombie(), "the file cannot be made");
   });
