@@ -14,13 +14,9 @@ static bl_status add_link(bl_schema *schema, const bl_node *entry, bl_error *err
 }
 
 bl_status bl_plan_links(bl_plan *plan, bl_error *error) {
-  const bl_node *links = bl_node_get(plan->description.source, "links");
-  if (!links || links->kind == BL_NODE_NULL) return BL_OK;
-  if (links->kind != BL_NODE_MAP) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s: 'links' takes a mapping, as in {Muon.jetIdx: Jet}",
-                   links->where);
-  }
-  for (size_t i = 0; i < links->n_items; i++) {
+  const bl_node *links = NULL;
+  BL_TRY(bl_source_mapping(&plan->source, "links", "{Muon.jetIdx: Jet}", &links, error));
+  for (size_t i = 0; links && i < links->n_items; i++) {
     BL_TRY_IN(add_link(&plan->schema, links->items[i], error), error, "%s: links",
               links->items[i]->where);
   }

@@ -1,5 +1,7 @@
 """Every native operator equals eager, on every instruction set, in both layouts."""
 
+import os
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +9,19 @@ import pytest
 import torch
 from operators import ANY_VALUES, MIXING_ROWS, ROW_WISE
 
-from conftest import Cli, unsanitized
+from conftest import ROOT, Cli, unsanitized
 from graphs import Case, assert_close, expected_of, module_for, run_modules, save_events, save_graph
+from models import cache_folder
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 NEEDS = {"baseline": None, "emulated": None, "avx2": "avx2", "avx512": "avx512dq"}
 GROUPS = {"any_values": ANY_VALUES, "row_wise": ROW_WISE, "mixing_rows": MIXING_ROWS}
+SOURCES = zlib.crc32(
+    b"".join(
+        (ROOT / "tests" / name).read_bytes()
+        for name in ("graph/operators.py", "graph/test_operators.py", "graphs.py")
+    )
+)
 
 
 def bits(values):
@@ -22,6 +31,14 @@ def bits(values):
     ).tobytes()
 
 
+def cached_graph(folder, name, case):
+    """Exporting takes most of this file's time, so the sanitized builds reuse its graphs."""
+    path = folder / f"operators-{SOURCES}-{name}.pt2"
+    if not path.exists():
+        save_graph(case, path.with_suffix(f".{os.getpid()}.pt2"), None, case.wide).rename(path)
+    return path
+
+
 @pytest.fixture(scope="module", params=GROUPS)
 def group(request, tmp_path_factory):
     """Each case as a stock graph, and the others also as a functional graph in the wide layout."""
@@ -29,8 +46,9 @@ def group(request, tmp_path_factory):
     cases = {name: Case(f) for name, f in GROUPS[request.param].items()}
     if request.param != "any_values":
         cases |= {f"{name}_functional": Case(case.function, True) for name, case in cases.items()}
+    folder = cache_folder()
     modules = {
-        name: module_for(name, case, save_graph(case, cli.folder / f"{name}.pt2", None, case.wide))
+        name: module_for(name, case, cached_graph(folder, f"{request.param}-{name}", case))
         for name, case in cases.items()
     }
     events = save_events(cli, special=request.param == "any_values")
