@@ -26,4 +26,6 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
 # Kernels look at the bits of floats.
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fno-strict-aliasing;-D_GNU_SOURCE>")
+# ROOT's conda package brings glibc 2.17, whose macros for string functions mislead the analyser.
+add_compile_options($<$<COMPILE_LANGUAGE:C>:-D__NO_STRING_INLINES>)
 add_link_options(LINKER:--as-needed)
