@@ -205,10 +205,12 @@ def framework():
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
     everything = [*WORKLOADS, "shapes", "start-up", "bf16", "framework", *TABLES]
-    parser.add_argument("parts", nargs="*", choices=everything, help="by default, all")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(everything)}; by default all")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
     arguments = parser.parse_args()
     parts = arguments.parts or everything
+    if unknown := set(parts) - set(everything):
+        parser.error(f"no such part: {unknown.pop()}")
     torch.set_num_threads(1)
     name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     peak = float(subprocess.check_output(TOOLS / "fma_peak"))
