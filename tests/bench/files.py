@@ -146,6 +146,7 @@ def compare(label, kind, source, target):
     reports = []
     for _ in range(ROUNDS):
         output.unlink(missing_ok=True)
+        os.sync()  # or Beamlet's own sync would wait for what others have written
         reports.append(run_job(job(paths, output), "--threads", 2))
     check(output, count, first)
     script = [sys.executable, Path(__file__).with_name("script.py")]
