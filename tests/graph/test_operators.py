@@ -43,7 +43,7 @@ def cached_graph(folder, name, case):
 def group(request, tmp_path_factory):
     """Each case as a stock graph, and the others also as a functional graph in the wide layout."""
     cli = Cli(tmp_path_factory.mktemp(request.param))
-    cases = {name: Case(f) for name, f in GROUPS[request.param].items()}
+    cases = {name: Case(f).eval() for name, f in GROUPS[request.param].items()}
     if request.param != "any_values":
         cases |= {f"{name}_functional": Case(case.function, True) for name, case in cases.items()}
     folder = cache_folder()
