@@ -18,6 +18,7 @@ target_include_directories(beamlet_core INTERFACE
 set_target_properties(beamlet_core PROPERTIES OUTPUT_NAME beamlet EXPORT_NAME core)
 add_library(Beamlet::core ALIAS beamlet_core)
 
-add_executable(beamlet cli/main.c cli/arguments.c cli/new.c cli/progress.c)
+file(GLOB command CONFIGURE_DEPENDS cli/*.c)
+add_executable(beamlet ${command})
 target_include_directories(beamlet PRIVATE .)
 target_link_libraries(beamlet PRIVATE beamlet_core m)
