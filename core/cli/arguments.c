@@ -24,6 +24,7 @@ const char BL_USAGE[] =
     "  --max-events N      stop after N events\n"
     "  --overwrite         replace outputs that exist\n"
     "  --report FILE.json  write counts and timings\n"
+    "  --trace FILE.json   write a timeline of modules, streams and transfers, for Perfetto\n"
     "  --dot               for check: print the plan as a Graphviz graph\n"
     "  --json              for inspect: print JSON\n"
     "  --all               for inspect: list every column on a line of its own\n"
@@ -41,7 +42,7 @@ static const struct {
     [BL_NEW_MODULE] = {"new", "a name"},  [BL_HELP] = {"help", NULL},
 };
 
-enum { SET = 256, BACKEND, THREADS, BATCH, SKIP, MAX, OVERWRITE, REPORT, DOT, VERSION };
+enum { SET = 256, BACKEND, THREADS, BATCH, SKIP, MAX, OVERWRITE, REPORT, TRACE, DOT, VERSION };
 enum { JSON = VERSION + 1, ALL, TREE }; /* for inspect */
 
 static const struct option OPTIONS[] = {
@@ -53,6 +54,7 @@ static const struct option OPTIONS[] = {
     {"max-events", required_argument, NULL, MAX},
     {"overwrite", no_argument, NULL, OVERWRITE},
     {"report", required_argument, NULL, REPORT},
+    {"trace", required_argument, NULL, TRACE},
     {"dot", no_argument, NULL, DOT},
     {"json", no_argument, NULL, JSON},
     {"all", no_argument, NULL, ALL},
@@ -118,6 +120,7 @@ bl_status bl_arguments_parse(bl_arena *arena, int argc, char **argv, bl_argument
       break;
     case OVERWRITE: options->overwrite = true; break;
     case REPORT: options->report = optarg; break;
+    case TRACE: options->trace = optarg; break;
     case DOT: arguments->dot = true; break;
     case JSON: arguments->inspect.json = true; break;
     case ALL: arguments->inspect.all = true; break;

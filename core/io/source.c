@@ -5,10 +5,13 @@
 
 #include "data/naming.h"
 
-/* With `batch_events: auto`, a job has about BATCHES batches, so that all threads get some. */
-enum { BATCHES = 64, LEAST_EVENTS = 64, MOST_EVENTS = 4096 };
-/* On the host a batch should stay in the second cache; a device wants few, large ones. */
-enum { HOST_BYTES = 512 << 10, DEVICE_BYTES = 8 << 20, MOST_BYTES = 64 << 20 };
+/* With `batch_events: auto`, a job has about `count` batches, so that all threads get some. On the
+ * host a batch should stay in the second cache; a device wants few, large ones. */
+static const struct batching {
+  int64_t count, least_events, most_events;
+  size_t bytes;
+} BATCHING[] = {[BL_HOST] = {64, 64, 4096, 512 << 10}, [BL_DEVICE] = {16, 1024, 65536, 16 << 20}};
+enum { MOST_BYTES = 64 << 20 };
 /* Each column has a fixed cost in each batch, so a job with many gets room for this much of each.
  */
 enum { COLUMN_BYTES = 4 << 10 };
@@ -124,10 +127,12 @@ bl_status bl_source_plan(bl_source *source, int64_t batch_events, bool device, b
   for (const bl_column *c = source->columns; c < source->columns + source->n_columns; c++) {
     BL_TRY(check_column(&source->schema->columns[*c], &source->origins[*c], error));
   }
-  int64_t share = source->n_events / BATCHES;
-  share = share < LEAST_EVENTS ? LEAST_EVENTS : share > MOST_EVENTS ? MOST_EVENTS : share;
+  const struct batching *usual = &BATCHING[device ? BL_DEVICE : BL_HOST];
+  int64_t share = source->n_events / usual->count;
+  if (share < usual->least_events) share = usual->least_events;
+  if (share > usual->most_events) share = usual->most_events;
   source->batch_events = batch_events ? batch_events : share;
-  size_t least = device ? DEVICE_BYTES : HOST_BYTES;
+  size_t least = usual->bytes;
   size_t wanted = 0;
   for (size_t b = 0; b < source->schema->n_blocks; b++)
     wanted += (size_t)source->schema->blocks[b].n_columns * COLUMN_BYTES;

@@ -23,6 +23,7 @@ typedef struct bl_job_options {
   /* The job is only to be described: it claims no output, and cannot run. */
   bool check_only;
   const char *report; /* a file to write the report to */
+  const char *trace;  /* a file to write the timeline to, for Perfetto */
   /* Called a few times a second while events flow, by one thread at a time. */
   void (*progress)(void *context, int64_t done, int64_t total, double seconds);
   void *progress_context;
