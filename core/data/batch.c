@@ -32,12 +32,43 @@ static bl_space space_of(const bl_batch *batch, int block, bl_side side) {
   return batch->schema->blocks[block].pinned ? BL_PINNED : BL_PLAIN;
 }
 
+static void give_until(bl_batch *batch, bl_buffer **lists, bl_space space, const bl_buffer *end) {
+  for (bl_buffer *buffer; (buffer = lists[space]) != end;) {
+    lists[space] = buffer->next;
+    bl_pool_give(&batch->pools[space], buffer);
+  }
+}
+
 static void give_lists(bl_batch *batch, bl_buffer **lists) {
-  for (int space = 0; space < BL_SPACE_COUNT; space++) {
-    for (bl_buffer *buffer; (buffer = lists[space]);) {
-      lists[space] = buffer->next;
-      bl_pool_give(&batch->pools[space], buffer);
-    }
+  for (bl_space space = 0; space < BL_SPACE_COUNT; space++) give_until(batch, lists, space, NULL);
+}
+
+void bl_batch_leave_device(bl_batch *batch) {
+  for (int block = 0; block < (int)batch->schema->n_blocks; block++) {
+    bl_batch_drop(batch, block, BL_DEVICE);
+  }
+  give_until(batch, batch->scratch, BL_ON_DEVICE, NULL);
+  give_until(batch, batch->kept, BL_ON_DEVICE, NULL);
+}
+
+void bl_batch_hold_input(bl_batch *batch) {
+  for (size_t block = 0; block < batch->schema->n_blocks; block++) {
+    batch->blocks[block].held = batch->blocks[block].buffer[BL_HOST];
+  }
+  batch->held = batch->kept[BL_PLAIN];
+}
+
+void bl_batch_rewind(bl_batch *batch) {
+  const bl_schema *schema = batch->schema;
+  bl_batch_leave_device(batch);
+  for (int block = 0; block < (int)schema->n_blocks; block++) {
+    if (!batch->blocks[block].held) bl_batch_drop(batch, block, BL_HOST);
+  }
+  give_lists(batch, batch->scratch);
+  give_until(batch, batch->kept, BL_PINNED, NULL);
+  give_until(batch, batch->kept, BL_PLAIN, batch->held);
+  for (size_t c = 0; c < schema->n_columns; c++) {
+    if (schema->columns[c].where) batch->valid[c] = NULL;
   }
 }
 

@@ -11,6 +11,7 @@ typedef enum bl_space { BL_PLAIN, BL_PINNED, BL_ON_DEVICE, BL_SPACE_COUNT } bl_s
 typedef struct bl_block_memory {
   bl_buffer *buffer[2]; /* by bl_side */
   size_t pitch;         /* bytes from one column to the next */
+  bool held;            /* the source has acquired it on the host */
 } bl_block_memory;
 
 typedef struct bl_subset {
@@ -31,6 +32,7 @@ struct bl_batch {
   bl_pool pools[BL_SPACE_COUNT];
   bl_buffer *kept[BL_SPACE_COUNT];    /* given back when the batch is emptied */
   bl_buffer *scratch[BL_SPACE_COUNT]; /* given back after the running module */
+  bl_buffer *held;                    /* the last that the source has added to kept[BL_PLAIN] */
   bool any_valid;
 
   /* About the running module. */
@@ -69,6 +71,14 @@ void bl_batch_drop(bl_batch *batch, int block, bl_side side);
 void bl_batch_drop_scratch(bl_batch *batch);
 /* Gives all memory back to the pools. No enqueued work may be left. */
 BL_MUST_USE bl_status bl_batch_empty(bl_batch *batch, bl_error *error);
+
+/* Marks what the source has put in the batch. */
+void bl_batch_hold_input(bl_batch *batch);
+/* Gives back all that was added since, so that the steps can run again from the first. No enqueued
+ * work may be left. */
+void bl_batch_rewind(bl_batch *batch);
+/* Gives all the batch's memory on the device back to its pool, once the steps are through. */
+void bl_batch_leave_device(bl_batch *batch);
 
 /* Enqueues a copy of a column to the other side. */
 BL_MUST_USE bl_status bl_batch_transfer(bl_batch *batch, bl_column column, bl_side to,

@@ -4,27 +4,6 @@
 
 #include "beamlet/element.h"
 
-/* An integer in the order of the values, with both zeros equal and NaN greatest. For a dtype of up
- * to four bytes, its high half says all. */
-BL_INLINE int64_t bl_sort_key(const void *data, bl_dtype dtype, int64_t row) {
-  if (dtype == BL_F64) {
-    double value = ((const double *)data)[row] + 0.0;
-    int64_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    return value != value ? INT64_MAX : bits ^ ((bits >> 63) & INT64_MAX);
-  }
-  if (bl_dtype_is_float(dtype)) {
-    float value =
-        (dtype == BL_F32 ? ((const float *)data)[row] : bl_load_float(data, dtype, row)) + 0.0F;
-    int32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    return value != value ? INT64_MAX : (int64_t)(bits ^ ((bits >> 31) & INT32_MAX)) * (1LL << 32);
-  }
-  int64_t whole = bl_load_int(data, dtype, row);
-  if (dtype == BL_I64 || dtype == BL_U64) return dtype == BL_U64 ? whole ^ INT64_MIN : whole;
-  return (dtype == BL_U32 ? whole + INT32_MIN : whole) * (1LL << 32);
-}
-
 typedef struct bl_keyed {
   int64_t key;
   int64_t row;

@@ -1,29 +1,20 @@
 /* The host decides what each slot holds. Batches take turns at that, and the device does their work
  * in the same order, whichever their streams: so it reads no slot too early and overwrites none. */
+#include "beamlet/element.h"
 #include "beamlet/kernel.h"
-
-/* to[i] = from[j], for elements of `size` bytes. */
-BL_INLINE void move(void *to, int64_t i, const void *from, int64_t j, int size) {
-  switch (size) {
-  case 1: ((uint8_t *)to)[i] = ((const uint8_t *)from)[j]; break;
-  case 2: ((uint16_t *)to)[i] = ((const uint16_t *)from)[j]; break;
-  case 4: ((uint32_t *)to)[i] = ((const uint32_t *)from)[j]; break;
-  default: ((uint64_t *)to)[i] = ((const uint64_t *)from)[j];
-  }
-}
 
 /* A place is a slot, counting from 1, or minus the number of a staged row. */
 BL_KERNEL(fetch, i, (void *, to), (const void *, slots), (const void *, staged),
           (const int32_t *, places), (int64_t, width), (int, size)) {
   int64_t place = places[i / width];
-  move(to, i, place > 0 ? slots : staged, (place > 0 ? place - 1 : -place) * width + i % width,
-       size);
+  bl_move_value(to, i, place > 0 ? slots : staged,
+                (place > 0 ? place - 1 : -place) * width + i % width, size);
 }
 
 BL_KERNEL(keep, i, (void *, slots), (const void *, staged), (const int32_t *, targets),
           (int64_t, width), (int, size)) {
   int64_t target = targets[i / width];
-  if (target) move(slots, (target - 1) * width + i % width, staged, i, size);
+  if (target) bl_move_value(slots, (target - 1) * width + i % width, staged, i, size);
 }
 
 #ifndef BL_GPU_COMPILER

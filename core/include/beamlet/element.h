@@ -102,6 +102,37 @@ BL_INLINE void bl_convert_element(const bl_tensor *to, const bl_tensor *from, in
   bl_convert_value(to->data, to->dtype, i, from->data, from->dtype, j);
 }
 
+/* to[i] = from[j], for elements of 1, 2, 4 or 8 bytes. */
+BL_INLINE void bl_move_value(void *to, int64_t i, const void *from, int64_t j, int size) {
+  switch (size) {
+  case 1: ((uint8_t *)to)[i] = ((const uint8_t *)from)[j]; break;
+  case 2: ((uint16_t *)to)[i] = ((const uint16_t *)from)[j]; break;
+  case 4: ((uint32_t *)to)[i] = ((const uint32_t *)from)[j]; break;
+  default: ((uint64_t *)to)[i] = ((const uint64_t *)from)[j];
+  }
+}
+
+/* An integer in the order of the values, with both zeros equal and NaN greatest. For a dtype of up
+ * to four bytes, its high half says all. */
+BL_INLINE int64_t bl_sort_key(const void *data, bl_dtype dtype, int64_t row) {
+  if (dtype == BL_F64) {
+    double value = ((const double *)data)[row] + 0.0;
+    int64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return value != value ? INT64_MAX : bits ^ ((bits >> 63) & INT64_MAX);
+  }
+  if (bl_dtype_is_float(dtype)) {
+    float value =
+        (dtype == BL_F32 ? ((const float *)data)[row] : bl_load_float(data, dtype, row)) + 0.0F;
+    int32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    return value != value ? INT64_MAX : (int64_t)(bits ^ ((bits >> 31) & INT32_MAX)) * (1LL << 32);
+  }
+  int64_t whole = bl_load_int(data, dtype, row);
+  if (dtype == BL_I64 || dtype == BL_U64) return dtype == BL_U64 ? whole ^ INT64_MIN : whole;
+  return (dtype == BL_U32 ? whole + INT32_MIN : whole) * (1LL << 32);
+}
+
 /* Whether a value is NaN or infinite, which is when all its exponent bits are set. */
 BL_INLINE bool bl_is_nonfinite(const void *data, bl_dtype dtype, int64_t i) {
   switch (dtype) {

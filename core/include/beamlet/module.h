@@ -30,7 +30,8 @@ typedef struct bl_module {
   /* The backends beside the CPU that `batch` can run on, such as "cuda hip", or "*" for any. */
   const char *devices;
 
-  /* Optional. Runs once, in the order of the job file, after the parameters are parsed. */
+  /* Optional. Runs in the order of the job file, after the parameters are parsed: once for each
+   * device that the module runs on, with a `self` for each. */
   bl_status (*setup)(void *self, bl_setup *setup, bl_error *error);
   /* Optional. Runs once the layout of the columns is fixed, if the module is needed. */
   bl_status (*prepare)(void *self, bl_setup *setup, bl_error *error);
@@ -54,6 +55,10 @@ typedef struct bl_module {
   bl_status (*collect)(void *self, bl_batch *batch, bl_error *error);
   /* Optional. Runs after the last batch. It may write the module's files and add notes. */
   bl_status (*finish)(void *self, bl_setup *setup, bl_error *error);
+
+  /* Its work is not worth a transfer. Under `auto` it runs on a device only if its inputs are made
+   * there or its outputs are used there, which is settled between `setup` and `prepare`. */
+  bool follows;
 } bl_module;
 
 /* ---- One event ---- */
@@ -73,6 +78,8 @@ BL_API int64_t bl_batch_events(const bl_batch *batch);
 BL_API const int64_t *bl_batch_offsets(const bl_batch *batch, bl_column column);
 /* The whole column, [rows] or [rows, ...], in the memory of the module's device. */
 BL_API bl_tensor bl_batch_tensor(const bl_batch *batch, bl_column column);
+/* The same on the host, for an input that bl_setup_on_host names. */
+BL_API bl_tensor bl_batch_host_tensor(const bl_batch *batch, bl_column column);
 /* As bl_event_valid, for the whole column. Always host memory. */
 BL_API uint8_t *bl_batch_valid(const bl_batch *batch, bl_column column);
 /* The stream of the module's device, on which all its work for this batch goes. */
@@ -132,6 +139,8 @@ BL_API const bl_node *bl_setup_param(const bl_setup *setup, const char *name);
  * rounding, and refused otherwise. Unless `nullable`, a missing value in it stops the job. */
 BL_API BL_MUST_USE bl_status bl_setup_input(bl_setup *setup, const char *name, bl_dtype dtype,
                                             bool nullable, bl_column *column, bl_error *error);
+/* Has an input that is declared brought to the host instead of the module's device. */
+BL_API void bl_setup_on_host(bl_setup *setup, bl_column column);
 /* Declares a new column, of the events or of a collection that exists. */
 BL_API BL_MUST_USE bl_status bl_setup_output(bl_setup *setup, const char *name, const bl_type *type,
                                              bool nullable, bl_column *column, bl_error *error);
@@ -154,7 +163,7 @@ BL_API BL_MUST_USE bl_status bl_setup_leave_device(bl_setup *setup, bl_error *er
 /* A batch without events, on the module's device, to try things out. Valid until the callback
  * returns. */
 BL_API BL_MUST_USE bl_status bl_setup_batch(bl_setup *setup, bl_batch **batch, bl_error *error);
-/* The most batches that can be in flight at once. */
+/* The most batches that can be in flight at once on the module's device. */
 BL_API int bl_setup_streams(const bl_setup *setup);
 /* Makes a private folder, which is removed with all in it when the job ends. In a run it is inside
  * an output's work folder. */
@@ -170,8 +179,14 @@ BL_API void bl_setup_note(bl_setup *setup, const char *key, const char *format, 
     BL_PRINTF(3, 4);
 /* Adds a count of the module's own to the report and the summary. */
 BL_API bl_counter bl_setup_counter(bl_setup *setup, const char *name);
-/* Gives the object that the job's modules share under `key`. If `*object` is NULL, the caller
- * makes it and stores it there; the job frees it with `release` after all modules are gone. */
+/* Gives the object that the job's modules on one device share under `key`. If `*object` is NULL,
+ * the caller makes it and stores it there; the job frees it with `release` after all modules are
+ * gone. */
 BL_API void **bl_setup_shared(bl_setup *setup, const char *key, void (*release)(void *object));
+/* The same for an object that holds nothing of a device's, which all devices then share too. */
+BL_API void **bl_setup_shared_host(bl_setup *setup, const char *key, void (*release)(void *object));
+/* Has `drop` called when the module's device runs out of memory, to free what can be made again.
+ * Any thread may call it, while other batches run. */
+BL_API void bl_setup_on_shortage(bl_setup *setup, void (*drop)(void *object), void *object);
 
 #endif

@@ -45,4 +45,22 @@ cudaError_t bl_gpu_launch(Kernel *kernel, cudaStream_t stream, int64_t n, void *
 }
 #endif
 
+/* For a number that several turns of one kernel change. The host takes the turns one by one. */
+BL_INLINE void bl_atomic_add(int64_t *sum, int64_t value) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  atomicAdd((unsigned long long *)sum, (unsigned long long)value);
+#else
+  *sum += value;
+#endif
+}
+
+/* Neither number may be negative. */
+BL_INLINE void bl_atomic_min(int64_t *least, int64_t value) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+  atomicMin((unsigned long long *)least, (unsigned long long)value);
+#else
+  if (value < *least) *least = value;
+#endif
+}
+
 #endif
