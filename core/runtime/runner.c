@@ -44,6 +44,16 @@ void bl_runner_free(bl_runner *runner) {
   bl_arena_free(runner->arena);
 }
 
+void bl_runner_begin(bl_runner *runner, bl_batch *batch, bool deferred) {
+  runner->batch = batch;
+  runner->deferred = deferred;
+}
+
+bl_status bl_runner_check(const bl_runner *runner, bl_error *error) {
+  (void)runner, (void)error;
+  return BL_OK;
+}
+
 bl_status bl_home_reserve(bl_home *home, size_t bytes, bl_error *error) {
   if (home->size > 0 && bytes <= home->size) return BL_OK;
   size_t size = (bytes + home->size / 2) / BL_ALIGNMENT * BL_ALIGNMENT + BL_ALIGNMENT;

@@ -15,6 +15,8 @@ typedef struct bl_bound {
 
 struct bl_runner {
   const bl_program *program;
+  bl_batch *batch;
+  bool deferred;
   bl_arena *arena;
   bl_frame chunk, event;
   bl_home *homes;

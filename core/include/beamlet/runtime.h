@@ -62,7 +62,8 @@ typedef struct bl_program_info {
   const char *handlers;     /* which took which operators, for people */
   const char *last_handled; /* an operator that needs the last handler, or NULL */
   const char *instruction_set;
-  bool bfloat16; /* is used */
+  bool bfloat16;  /* is used */
+  bool may_fault; /* its data can make it fail, as a wrong index or a division by zero does */
 } bl_program_info;
 
 /* Gives a stored value as a dense tensor, in memory that the caller has made ready. */
@@ -79,8 +80,10 @@ BL_API BL_MUST_USE bl_status bl_program_load(bl_program *program, bl_weight_read
 /* After its runners. Takes NULL. */
 BL_API void bl_program_free(bl_program *program);
 
-/* One thread's memory for a program. It grows to the largest call, and then allocates nothing. */
+/* One thread's memory for a program. It grows to the largest call, and then allocates nothing. On a
+ * device it is a batch's scratch, tensors are in the device's memory, and a run only enqueues. */
 typedef struct bl_runner bl_runner;
+typedef struct bl_batch bl_batch;
 
 typedef struct bl_program_call {
   const bl_tensor *inputs; /* with the graph's dtypes, and any strides */
@@ -96,8 +99,12 @@ typedef struct bl_program_call {
 } bl_program_call;
 
 BL_API bl_runner *bl_runner_new(const bl_program *program);
+/* On a device, before the runs of each batch. A run that `may_fault` waits for the device, unless
+ * `deferred`: then bl_runner_check tells, in the module's `resume`. On the host both do nothing. */
+BL_API void bl_runner_begin(bl_runner *runner, bl_batch *batch, bool deferred);
 BL_API BL_MUST_USE bl_status bl_runner_run(bl_runner *runner, const bl_program_call *call,
                                            bl_error *error);
+BL_API BL_MUST_USE bl_status bl_runner_check(const bl_runner *runner, bl_error *error);
 /* Takes NULL. */
 BL_API void bl_runner_free(bl_runner *runner);
 
