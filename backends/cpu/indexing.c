@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "beamlet/element.h"
+#include "beamlet/whole.h"
 #include "elements.h"
 #include "loop.h"
 #include "scalar.h"
-#include "whole.h"
 
 typedef struct ranked {
   int64_t key, place;

@@ -1,8 +1,8 @@
 /* Arithmetic on one element at a time. */
 #include "scalar.h"
 
+#include "beamlet/whole.h"
 #include "loop.h"
-#include "whole.h"
 
 bl_status bl_cpu_iota(const bl_launch *launch, bl_error *error) {
   (void)error;

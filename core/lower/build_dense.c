@@ -65,6 +65,7 @@ static bool is_sparse(bl_builder *b, const bl_primitive *p, const bl_ref *terms)
   int64_t vectors = (bl_fixed(bl_length(b, terms[WEIGHTS], 0)) + lanes - 1) / lanes;
   int64_t k = bl_fixed(bl_length(b, terms[X], -1));
   int64_t panels = (vectors + BL_SPARSE_VECTORS - 1) / BL_SPARSE_VECTORS;
+  if (b->program->kernels->enqueue) return false;
   return !p->paired && !p->depthwise && vectors >= 6 * panels && vectors > 0 && k >= 32 &&
          is_rectified(b, terms[X]);
 }

@@ -70,7 +70,10 @@ static bl_status compile(bl_program *program, bl_error *error) {
   }
   BL_TRY(device->backend->kernels(device, &program->kernels, error));
   program->info.instruction_set = program->kernels->name;
-  program->info.bfloat16 = program->spec.bfloat16 && program->kernels->bfloat16;
+  bl_precision wanted = program->spec.precision;
+  program->info.bfloat16 = wanted == BL_ROUND_BF16 && program->kernels->bfloat16;
+  if (program->info.bfloat16 || program->kernels->tensor_cores >> wanted & 1)
+    program->info.precision = wanted;
   program->rows = bl_graph_rows(program->arena, program->spec.graph);
   BL_TRY(bl_lower(program, error));
   bl_prune(program);

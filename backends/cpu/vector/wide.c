@@ -1,8 +1,8 @@
 /* BL_MAP on values of eight bytes, a block at a time. */
 #include "wide.h"
 
+#include "beamlet/whole.h"
 #include "loop.h"
-#include "whole.h"
 
 enum { BLOCK = 256 };
 

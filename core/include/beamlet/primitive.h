@@ -101,6 +101,12 @@ typedef struct bl_launch {
   bl_operand operands[BL_MAX_OPERANDS];
 } bl_launch;
 
+/* What the factors of a product with weights may be rounded to. It is summed in float32. */
+typedef enum bl_precision { BL_FP32, BL_ROUND_BF16, BL_ROUND_FP16, BL_ROUND_TF32 } bl_precision;
+
+struct bl_stream;
+struct bl_work;
+
 /* A failure, such as an index out of range, is BL_ERR_MODULE. */
 typedef struct bl_kernels {
   const char *name; /* of the instruction set */
@@ -110,6 +116,12 @@ typedef struct bl_kernels {
   int lanes;
   bool bfloat16; /* it takes `paired` operands */
   bl_status (*run[BL_KERNEL_COUNT])(const bl_launch *launch, bl_error *error);
+
+  /* A device has this in place of `run`: see device/work.h. `work` is the host's copy of what lies
+   * at `on_device`, and lasts only for the call. */
+  bl_status (*enqueue)(const struct bl_stream *stream, const struct bl_work *work,
+                       const struct bl_work *on_device, bl_error *error);
+  unsigned tensor_cores; /* a bit for each bl_precision that they take */
 } bl_kernels;
 
 #endif

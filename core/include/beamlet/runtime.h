@@ -36,6 +36,11 @@ typedef struct bl_handler {
   bl_status (*run)(const void *kernel, void **state, const bl_tensor *inputs, bl_tensor *outputs,
                    bl_error *error);
   void (*state_free)(void *state); /* optional */
+  /* Optional: `run` for tensors in a device's memory, on its stream, where `suits` says so. Without
+   * it, or if a shape depends on the data, the tensors go to the host and back. */
+  bool (*suits)(const bl_claim *claim, const bl_device *device);
+  bl_status (*enqueue)(const void *kernel, void **state, const bl_stream *stream,
+                       const bl_tensor *inputs, bl_tensor *outputs, bl_error *error);
 } bl_handler;
 
 /* ---- Programs ---- */
@@ -47,7 +52,7 @@ typedef struct bl_program_spec {
   const bl_device *device;
   bl_registry *registry;    /* or NULL, for Beamlet's own kernels alone */
   const char *last_handler; /* the one that is asked after Beamlet's own kernels, and only then */
-  bool bfloat16;            /* products with weights may be rounded so, where that is faster */
+  bl_precision precision;   /* products with weights may be rounded so, where that is faster */
 } bl_program_spec;
 
 typedef enum bl_batching {
@@ -62,8 +67,12 @@ typedef struct bl_program_info {
   const char *handlers;     /* which took which operators, for people */
   const char *last_handled; /* an operator that needs the last handler, or NULL */
   const char *instruction_set;
-  bool bfloat16;  /* is used */
+  bl_precision precision; /* that is used */
+  bool bfloat16;          /* by way of BL_PAIR */
   bool may_fault; /* its data can make it fail, as a wrong index or a division by zero does */
+  /* On a device, each NULL where all is well. */
+  const char *why_slow; /* why a batch takes more than a few launches, or has to wait */
+  const char *unfused;  /* an operator for which compiled code is likely to be faster */
 } bl_program_info;
 
 /* Gives a stored value as a dense tensor, in memory that the caller has made ready. */

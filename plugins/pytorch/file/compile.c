@@ -101,7 +101,7 @@ static bl_status read_weight(const void *context, const bl_value *value, const b
 }
 
 bl_status bl_model_new_program(const bl_model *model, const bl_device *device,
-                               bl_registry *registry, bool bfloat16, bl_program **program,
+                               bl_registry *registry, bl_precision precision, bl_program **program,
                                bl_error *error) {
   if (!model->has_graph)
     return BL_FAIL(error, BL_ERR_MODULE, "it holds compiled code, but no graph");
@@ -114,7 +114,7 @@ bl_status bl_model_new_program(const bl_model *model, const bl_device *device,
   }
   close_payloads(&all);
   BL_TRY(status);
-  return bl_program_new(&(bl_program_spec){&model->graph, device, registry, "aten", bfloat16},
+  return bl_program_new(&(bl_program_spec){&model->graph, device, registry, "aten", precision},
                         program, error);
 }
 

@@ -7,7 +7,7 @@
 
 /* Also checks that the file has every weight, in a form that can be read. */
 BL_MUST_USE bl_status bl_model_new_program(const bl_model *model, const bl_device *device,
-                                           bl_registry *registry, bool bfloat16,
+                                           bl_registry *registry, bl_precision precision,
                                            bl_program **program, bl_error *error);
 BL_MUST_USE bl_status bl_model_load_program(const bl_model *model, bl_program *program,
                                             bl_error *error);

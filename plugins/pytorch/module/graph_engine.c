@@ -14,9 +14,10 @@ static void session_free(void *session) {
 static const bl_engine GRAPH = {
     .name = "graph", .alignment = 1, .run = run, .session_free = session_free};
 
-bl_status bl_choose_graph(bl_setup *setup, bool bfloat16, bl_loaded *loaded, bl_error *error) {
+bl_status bl_choose_graph(bl_setup *setup, bl_precision precision, bl_loaded *loaded,
+                          bl_error *error) {
   const bl_model *file = loaded->file;
-  BL_TRY(bl_model_new_program(file, bl_setup_device(setup), bl_setup_registry(setup), bfloat16,
+  BL_TRY(bl_model_new_program(file, bl_setup_device(setup), bl_setup_registry(setup), precision,
                               &loaded->program, error));
   bl_code *code = BL_NEW(bl_setup_arena(setup), bl_code, 1);
   code->layouts = BL_NEW(bl_setup_arena(setup), bl_layout, file->n_inputs);

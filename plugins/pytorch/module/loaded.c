@@ -42,8 +42,8 @@ static void release_loaded(void *object) {
 }
 
 /* The graph where every operator is native; else compiled code; else the graph with ATen's help. */
-static bl_status choose(bl_setup *setup, bl_engine_choice choice, bool bfloat16, bl_loaded *loaded,
-                        bl_error *error) {
+static bl_status choose(bl_setup *setup, bl_engine_choice choice, bl_precision precision,
+                        bl_loaded *loaded, bl_error *error) {
   if (choice != BL_AUTO_ENGINE && (choice == BL_SCRIPT_ENGINE) != !!loaded->file->script) {
     return BL_FAIL(
         error, BL_ERR_MODULE, "it is from %s, and the torchscript engine %s", loaded->file->origin,
@@ -52,7 +52,7 @@ static bl_status choose(bl_setup *setup, bl_engine_choice choice, bool bfloat16,
   if (loaded->file->script) return bl_choose_script(setup, loaded, error);
   if (choice == BL_AOT_ENGINE) return bl_choose_code(setup, loaded, error);
   bl_loaded compiled = *loaded;
-  bl_status status = bl_choose_graph(setup, bfloat16, loaded, error);
+  bl_status status = bl_choose_graph(setup, precision, loaded, error);
   if (choice == BL_GRAPH_ENGINE || status == BL_ERR_DEVICE ||
       (status == BL_OK && !bl_program_describe(loaded->program)->last_handled)) {
     return status;
@@ -69,7 +69,7 @@ static bl_status choose(bl_setup *setup, bl_engine_choice choice, bool bfloat16,
                  why_not.message);
 }
 
-static void note_engine(const bl_loaded *loaded, bl_setup *setup, bool bfloat16) {
+static void note_engine(const bl_loaded *loaded, bl_setup *setup, bl_precision precision) {
   const bl_program_info *info = loaded->program ? bl_program_describe(loaded->program) : NULL;
   bl_setup_note(setup, "engine", info ? "graph" : loaded->file->script ? "torchscript" : "aot");
   if (!info) {
@@ -78,28 +78,28 @@ static void note_engine(const bl_loaded *loaded, bl_setup *setup, bool bfloat16)
   }
   bl_setup_note(setup, "kernels", "%s", info->instruction_set);
   bl_setup_note(setup, "handlers", "%s", info->handlers);
-  if (bfloat16) {
+  if (precision) {
     bl_setup_note(setup, "precision",
                   info->bfloat16 ? "bf16" : "fp32, since this processor has no bf16 products");
   }
 }
 
 bl_status bl_loaded_choose(bl_setup *setup, const char *path, const bl_model *file,
-                           bl_engine_choice choice, bool bfloat16, bl_loaded **loaded,
+                           bl_engine_choice choice, bl_precision precision, bl_loaded **loaded,
                            bl_error *error) {
   bl_arena *arena = bl_setup_arena(setup);
   bl_loaded *fresh = BL_NEW(arena, bl_loaded, 1);
   for (;;) {
     *fresh = (bl_loaded){.file = file, .library = -1};
-    bl_status status = choose(setup, choice, bfloat16, fresh, error);
+    bl_status status = choose(setup, choice, precision, fresh, error);
     if (status == BL_OK) break;
     bl_error_prefix(error, "%s", path);
     if (bl_setup_leave_device(setup, error) != BL_OK) return status;
   }
-  note_engine(fresh, setup, bfloat16);
+  note_engine(fresh, setup, precision);
   const char *key =
       bl_arena_printf(arena, "model %p on %p by %s %d", (const void *)file,
-                      (const void *)bl_setup_device(setup), fresh->engine->name, bfloat16);
+                      (const void *)bl_setup_device(setup), fresh->engine->name, precision);
   void **shared = bl_setup_shared(setup, key, release_loaded);
   if (*shared) {
     release_loaded(fresh);

@@ -29,8 +29,8 @@ typedef enum bl_engine_choice {
 /* Picks what runs the model, without running any of it, or says why nothing can. Leaves the
  * module's device if need be, and notes the engine. */
 BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const char *path, const bl_model *file,
-                                       bl_engine_choice choice, bool bfloat16, bl_loaded **loaded,
-                                       bl_error *error);
+                                       bl_engine_choice choice, bl_precision precision,
+                                       bl_loaded **loaded, bl_error *error);
 /* Loads the code, unless that is done, and compares it with the file's references. */
 BL_MUST_USE bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error);
 
@@ -39,7 +39,7 @@ BL_MUST_USE bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_erro
 /* Sets the `engine` for a TorchScript file. */
 BL_MUST_USE bl_status bl_choose_script(bl_setup *setup, bl_loaded *loaded, bl_error *error);
 /* As bl_choose_code, for the graph engine, with its `program`. */
-BL_MUST_USE bl_status bl_choose_graph(bl_setup *setup, bool bfloat16, bl_loaded *loaded,
+BL_MUST_USE bl_status bl_choose_graph(bl_setup *setup, bl_precision precision, bl_loaded *loaded,
                                       bl_error *error);
 /* Why this machine's processor cannot run the code, or NULL. */
 const char *bl_cpu_lacks(bl_arena *arena, const bl_code *code);

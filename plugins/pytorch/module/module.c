@@ -38,7 +38,8 @@ static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_setup_at(setup, bl_setup_param(setup, "model"));
   BL_TRY(bl_loaded_file(setup, m->model, m->model_name, &m->file, error));
   bl_engine_choice choice = m->precision ? BL_GRAPH_ENGINE : (bl_engine_choice)m->engine;
-  BL_TRY(bl_loaded_choose(setup, m->model, m->file, choice, m->precision, &m->loaded, error));
+  BL_TRY(bl_loaded_choose(setup, m->model, m->file, choice, (bl_precision)m->precision, &m->loaded,
+                          error));
   if (m->file->script) BL_TRY(bl_script_name_inputs(m, setup, error));
   BL_TRY(bl_bind_inputs(m, setup, error));
   if (m->file->script) BL_TRY(bl_script_name_outputs(m, setup, error));

@@ -176,7 +176,7 @@ static bl_status open_network(bl_setup *setup, const bl_network_spec *spec,
   n->spec = *spec;
   n->spec.path = bl_arena_printf(bl_setup_arena(setup), "%s", spec->path);
   BL_TRY(bl_loaded_file(setup, spec->path, NULL, &file, error));
-  BL_TRY(bl_loaded_choose(setup, spec->path, file, BL_AUTO_ENGINE, false, &n->loaded, error));
+  BL_TRY(bl_loaded_choose(setup, spec->path, file, BL_AUTO_ENGINE, BL_FP32, &n->loaded, error));
   BL_TRY_IN(load(n, setup, error), error, "%s", spec->path);
   *opened = &n->face;
   return BL_OK;

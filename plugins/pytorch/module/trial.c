@@ -51,7 +51,7 @@ static bl_status run_reference(void *context, const bl_tensor *inputs, bl_tensor
 }
 
 bl_status bl_trial_references(const bl_loaded *loaded, bl_setup *setup, bl_error *error) {
-  bool rounded = loaded->program && bl_program_describe(loaded->program)->bfloat16;
+  bool rounded = loaded->program && bl_program_describe(loaded->program)->precision;
   return bl_check_references(loaded->file, loaded->code, rounded, run_reference,
                              &(trial){loaded, setup}, error);
 }

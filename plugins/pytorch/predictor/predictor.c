@@ -50,7 +50,8 @@ static bl_status load(bl_predictor *p, const bl_predictor_options *options, bl_e
   BL_TRY(bl_registry_find(registry, BL_BACKEND, "cpu", (const void **)&p->host.backend, error));
   if (!p->host.backend) return BL_FAIL(error, BL_ERR_DEVICE, "the cpu backend is not installed");
   BL_TRY(p->host.backend->open(&p->host, error));
-  BL_TRY(bl_model_new_program(file, &p->host, registry, options->bfloat16, &p->program, error));
+  BL_TRY(bl_model_new_program(file, &p->host, registry, options->bfloat16 ? BL_ROUND_BF16 : BL_FP32,
+                              &p->program, error));
   BL_TRY(bl_model_load_program(file, p->program, error));
   p->signature =
       (bl_signature){describe_ports(p->arena, file->inputs, file->n_inputs),

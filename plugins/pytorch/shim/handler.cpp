@@ -152,4 +152,5 @@ void state_free(void *state) {
 
 } // namespace
 
-const bl_handler bl_aten_handler = {"aten", false, match, kernel_new, kernel_free, run, state_free};
+const bl_handler bl_aten_handler = {"aten", false,      match,   kernel_new, kernel_free,
+                                    run,    state_free, nullptr, nullptr};

@@ -1,11 +1,11 @@
 /* The operators of BL_MAP on one integer, for int64 and for uint64. Overflow wraps. */
-#ifndef BEAMLET_CPU_WHOLE_H
-#define BEAMLET_CPU_WHOLE_H
+#ifndef BEAMLET_WHOLE_H
+#define BEAMLET_WHOLE_H
 
 #include "beamlet/element.h"
 #include "beamlet/primitive.h"
 
-static inline int64_t bl_whole_power(int64_t base, int64_t exponent) {
+BL_INLINE int64_t bl_whole_power(int64_t base, int64_t exponent) {
   if (exponent < 0) return base == 1 ? 1 : base == -1 ? 1 - 2 * (exponent & 1) : 0;
   uint64_t result = 1;
   for (uint64_t factor = (uint64_t)base; exponent; exponent >>= 1, factor *= factor) {
