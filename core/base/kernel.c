@@ -1,5 +1,6 @@
 /* Launching a plugin's kernels. Its code for each kind of GPU is in a file of its own, so that the
- * plugin loads on a machine without that GPU's libraries. */
+ * plugin loads on a machine without that GPU's libraries. The core's own kernels are in the
+ * backend. */
 #include "beamlet/kernel.h"
 
 #include <dlfcn.h>
@@ -8,14 +9,24 @@
 #include <stdio.h>
 #include <string.h>
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
 static bl_status load(bl_module_kernel *kernel, const bl_backend *backend, bl_error *error) {
   Dl_info plugin = {.dli_fname = ""};
+  Dl_info core = {0};
   char path[PATH_MAX];
   char symbol[256];
   dladdr(kernel, &plugin);
-  const char *dot = strrchr(plugin.dli_fname, '.');
-  snprintf(path, sizeof path, "%.*s.%s.kernels", dot ? (int)(dot - plugin.dli_fname) : 0,
-           plugin.dli_fname, backend->name);
+  dladdr(&lock, &core);
+  if (plugin.dli_fbase == core.dli_fbase) {
+    Dl_info home = {.dli_fname = ""};
+    dladdr(backend, &home);
+    snprintf(path, sizeof path, "%s", home.dli_fname);
+  } else {
+    const char *dot = strrchr(plugin.dli_fname, '.');
+    snprintf(path, sizeof path, "%.*s.%s.kernels", dot ? (int)(dot - plugin.dli_fname) : 0,
+             plugin.dli_fname, backend->name);
+  }
   snprintf(symbol, sizeof symbol, "bl_kernel_%s", kernel->name);
   void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (!library) return BL_FAIL(error, BL_ERR_MODULE, "%s", dlerror());
@@ -32,7 +43,6 @@ static bl_status load(bl_module_kernel *kernel, const bl_backend *backend, bl_er
 
 static bl_status launch_on_gpu(bl_module_kernel *kernel, const bl_stream *stream, int64_t n,
                                const void *arguments, bl_error *error) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   const bl_backend *backend = stream->device->backend;
   pthread_mutex_lock(&lock);
   bl_status status = kernel->backend == backend ? BL_OK : load(kernel, backend, error);

@@ -14,15 +14,23 @@ const int64_t *bl_batch_offsets(const bl_batch *batch, bl_column column) {
   return batch->subsets[def->subset].offsets[def->collection];
 }
 
-bl_tensor bl_batch_tensor(const bl_batch *batch, bl_column column) {
+static bl_tensor tensor_on(const bl_batch *batch, bl_column column, bl_side side) {
   const bl_column_def *def = def_of(batch, column);
-  bl_tensor tensor = {.data = bl_batch_data(batch, column, batch->side),
+  bl_tensor tensor = {.data = bl_batch_data(batch, column, side),
                       .dtype = def->type.dtype,
                       .rank = def->type.rank + 1,
                       .shape = {bl_batch_rows(batch, column)}};
   for (int d = 0; d < def->type.rank; d++) tensor.shape[d + 1] = def->type.shape[d];
   bl_tensor_make_dense(&tensor);
   return tensor;
+}
+
+bl_tensor bl_batch_tensor(const bl_batch *batch, bl_column column) {
+  return tensor_on(batch, column, batch->side);
+}
+
+bl_tensor bl_batch_host_tensor(const bl_batch *batch, bl_column column) {
+  return tensor_on(batch, column, BL_HOST);
 }
 
 uint8_t *bl_batch_valid(const bl_batch *batch, bl_column column) {

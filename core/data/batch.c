@@ -14,6 +14,8 @@ bl_status bl_batch_init(bl_batch *batch, const bl_schema *schema, const bl_strea
       .subsets = BL_NEW(schema->arena, bl_subset, schema->n_subsets),
       .blocks = BL_NEW(schema->arena, bl_block_memory, schema->n_blocks),
       .valid = BL_NEW(schema->arena, uint8_t *, schema->n_columns),
+      .groupings = BL_NEW(schema->arena, int64_t *, schema->n_columns),
+      .device_valid = BL_NEW(schema->arena, uint8_t *, schema->n_columns),
       .streams = {*host, *device},
       .pools = {{.device = host->device, .memory = BL_MEMORY_PINNED},
                 {.device = device->device, .memory = BL_MEMORY_PINNED},
@@ -22,6 +24,8 @@ bl_status bl_batch_init(bl_batch *batch, const bl_schema *schema, const bl_strea
   };
   for (size_t s = 0; s < schema->n_subsets; s++) {
     batch->subsets[s].offsets = BL_NEW(schema->arena, int64_t *, schema->n_collections);
+    batch->subsets[s].device_offsets =
+        BL_NEW(schema->arena, const int64_t *, schema->n_collections);
   }
   if (!has_device(batch)) return BL_OK;
   return device->device->backend->event_new(device->device, &batch->event, error);
@@ -29,7 +33,7 @@ bl_status bl_batch_init(bl_batch *batch, const bl_schema *schema, const bl_strea
 
 static bl_space space_of(const bl_batch *batch, int block, bl_side side) {
   if (side == BL_DEVICE) return BL_ON_DEVICE;
-  return batch->schema->blocks[block].pinned ? BL_PINNED : BL_PLAIN;
+  return batch->schema->blocks[block].lot == BL_NO_BLOCK ? BL_PLAIN : BL_PINNED;
 }
 
 static void give_until(bl_batch *batch, bl_buffer **lists, bl_space space, const bl_buffer *end) {
@@ -43,44 +47,56 @@ static void give_lists(bl_batch *batch, bl_buffer **lists) {
   for (bl_space space = 0; space < BL_SPACE_COUNT; space++) give_until(batch, lists, space, NULL);
 }
 
+/* Unlike a drop, this gives back a lot, so it is for all of its blocks. */
+static void give_block(bl_batch *batch, int block, bl_side side) {
+  bl_buffer **lot = &batch->blocks[block].lot[side];
+  bl_batch_drop(batch, block, side);
+  if (*lot) bl_pool_give(&batch->pools[space_of(batch, block, side)], *lot);
+  *lot = NULL;
+}
+
 void bl_batch_leave_device(bl_batch *batch) {
-  for (int block = 0; block < (int)batch->schema->n_blocks; block++) {
-    bl_batch_drop(batch, block, BL_DEVICE);
-  }
+  const bl_schema *schema = batch->schema;
+  if (!has_device(batch)) return;
+  for (int block = 0; block < (int)schema->n_blocks; block++) give_block(batch, block, BL_DEVICE);
   give_until(batch, batch->scratch, BL_ON_DEVICE, NULL);
   give_until(batch, batch->kept, BL_ON_DEVICE, NULL);
+  memset(batch->groupings, 0, schema->n_columns * sizeof *batch->groupings);
+  memset(batch->device_valid, 0, schema->n_columns * sizeof *batch->device_valid);
+  for (bl_subset *s = batch->subsets; s < batch->subsets + schema->n_subsets; s++) {
+    memset(s->device_offsets, 0, schema->n_collections * sizeof *s->device_offsets);
+  }
+  batch->faults[BL_DEVICE] = NULL;
+  batch->expecting = batch->fault_unread = false;
 }
 
 void bl_batch_hold_input(bl_batch *batch) {
   for (size_t block = 0; block < batch->schema->n_blocks; block++) {
-    batch->blocks[block].held = batch->blocks[block].buffer[BL_HOST];
+    batch->blocks[block].held =
+        batch->blocks[block].buffer[BL_HOST] || batch->blocks[block].lot[BL_HOST];
   }
   batch->held = batch->kept[BL_PLAIN];
 }
 
-void bl_batch_rewind(bl_batch *batch) {
+/* Gives back all, or all but what the source has put there. */
+static void give_back(bl_batch *batch, bool all) {
   const bl_schema *schema = batch->schema;
   bl_batch_leave_device(batch);
   for (int block = 0; block < (int)schema->n_blocks; block++) {
-    if (!batch->blocks[block].held) bl_batch_drop(batch, block, BL_HOST);
+    if (all || !batch->blocks[block].held) give_block(batch, block, BL_HOST);
   }
   give_lists(batch, batch->scratch);
   give_until(batch, batch->kept, BL_PINNED, NULL);
-  give_until(batch, batch->kept, BL_PLAIN, batch->held);
-  for (size_t c = 0; c < schema->n_columns; c++) {
-    if (schema->columns[c].where) batch->valid[c] = NULL;
+  give_until(batch, batch->kept, BL_PLAIN, all ? NULL : batch->held);
+  for (size_t c = 0; batch->any_valid && c < schema->n_columns; c++) {
+    if (all || schema->columns[c].where) batch->valid[c] = NULL;
   }
+  batch->any_valid &= !all;
+  batch->faults[BL_HOST] = NULL;
 }
 
-static void give_all(bl_batch *batch) {
-  for (int block = 0; block < (int)batch->schema->n_blocks; block++) {
-    bl_batch_drop(batch, block, BL_HOST);
-    bl_batch_drop(batch, block, BL_DEVICE);
-  }
-  give_lists(batch, batch->scratch);
-  give_lists(batch, batch->kept);
-  if (batch->any_valid) memset(batch->valid, 0, batch->schema->n_columns * sizeof *batch->valid);
-  batch->any_valid = false;
+void bl_batch_rewind(bl_batch *batch) {
+  give_back(batch, false);
 }
 
 bl_status bl_batch_release(bl_batch *batch, bl_error *error) {
@@ -93,7 +109,7 @@ bl_status bl_batch_release(bl_batch *batch, bl_error *error) {
     if (status != BL_OK) result = status;
     batch->event = NULL;
   }
-  give_all(batch);
+  give_back(batch, true);
   for (int space = 0; space < BL_SPACE_COUNT; space++) {
     bl_status status = bl_pool_release(&batch->pools[space], error);
     if (status != BL_OK) result = status;
@@ -102,7 +118,7 @@ bl_status bl_batch_release(bl_batch *batch, bl_error *error) {
 }
 
 bl_status bl_batch_empty(bl_batch *batch, bl_error *error) {
-  give_all(batch);
+  give_back(batch, true);
   for (int space = 0; space < BL_SPACE_COUNT; space++) {
     BL_TRY(bl_pool_trim(&batch->pools[space], error));
   }
@@ -119,9 +135,13 @@ static bl_status take(bl_batch *batch, bl_buffer **lists, bl_space space, size_t
   return BL_OK;
 }
 
+bl_status bl_batch_keep(bl_batch *batch, bl_space space, size_t bytes, void **data,
+                        bl_error *error) {
+  return take(batch, batch->kept, space, bytes, data, error);
+}
+
 static bl_status keep_numbers(bl_batch *batch, int64_t count, int64_t **numbers, bl_error *error) {
-  return take(batch, batch->kept, BL_PLAIN, (size_t)count * sizeof **numbers, (void **)numbers,
-              error);
+  return bl_batch_keep(batch, BL_PLAIN, (size_t)count * sizeof **numbers, (void **)numbers, error);
 }
 
 bl_status bl_batch_add_offsets(bl_batch *batch, int subset, int collection, int64_t **offsets,
@@ -151,8 +171,14 @@ bl_status bl_batch_add_subset(bl_batch *batch, int subset, int64_t **events, bl_
 
 bl_status bl_batch_add_valid(bl_batch *batch, bl_column column, bl_error *error) {
   batch->any_valid = true;
-  return take(batch, batch->kept, BL_PLAIN, (size_t)bl_batch_rows(batch, column),
-              (void **)&batch->valid[column], error);
+  return bl_batch_keep(batch, BL_PLAIN, (size_t)bl_batch_rows(batch, column),
+                       (void **)&batch->valid[column], error);
+}
+
+bl_status bl_part_add_valid(bl_batch *batch, bl_column column, bl_error *error) {
+  if (batch->side == BL_HOST) return bl_batch_add_valid(batch, column, error);
+  return bl_batch_keep(batch, BL_ON_DEVICE, (size_t)bl_batch_rows(batch, column),
+                       (void **)&batch->device_valid[column], error);
 }
 
 void bl_batch_trim_valid(bl_batch *batch, bl_column column) {
@@ -200,21 +226,47 @@ bl_status bl_batch_set_rows(bl_batch *batch, bl_column column, const int64_t *of
   return BL_OK;
 }
 
-bl_status bl_batch_acquire(bl_batch *batch, int block, bl_side side, bl_error *error) {
+/* Sets a block's pitch, and gives its size. */
+static size_t measure(bl_batch *batch, int block) {
   const bl_block *def = &batch->schema->blocks[block];
   /* An odd number of cache lines, so that the columns of a row fall into different cache sets. It
    * depends on the rows alone, since a library's rounding can depend on the layout. */
   size_t bytes =
       (size_t)bl_subset_rows(&batch->subsets[def->subset], def->collection) * def->row_bytes;
-  size_t pitch = ((bytes + BL_ALIGNMENT - 1) / BL_ALIGNMENT | 1) * BL_ALIGNMENT;
-  batch->blocks[block].pitch = pitch;
-  return bl_pool_take(&batch->pools[space_of(batch, block, side)], pitch * (size_t)def->n_columns,
-                      &batch->blocks[block].buffer[side], error);
+  batch->blocks[block].pitch = ((bytes + BL_ALIGNMENT - 1) / BL_ALIGNMENT | 1) * BL_ALIGNMENT;
+  return batch->blocks[block].pitch * (size_t)def->n_columns;
+}
+
+static bl_status acquire_lot(bl_batch *batch, int first, bl_side side, bl_error *error) {
+  const bl_block *defs = batch->schema->blocks;
+  bl_buffer **lot = &batch->blocks[first].lot[side];
+  size_t bytes = 0;
+  for (int b = first; b != BL_NO_BLOCK; b = defs[b].next) bytes += measure(batch, b);
+  BL_TRY(bl_pool_take(&batch->pools[space_of(batch, first, side)], bytes, lot, error));
+  char *data = (*lot)->data;
+  for (int b = first; b != BL_NO_BLOCK; b = defs[b].next) {
+    batch->blocks[b].share[side].data = data;
+    data += measure(batch, b);
+  }
+  return BL_OK;
+}
+
+bl_status bl_batch_acquire(bl_batch *batch, int block, bl_side side, bl_error *error) {
+  bl_block_memory *memory = &batch->blocks[block];
+  int first = batch->schema->blocks[block].lot;
+  if (first == BL_NO_BLOCK) {
+    return bl_pool_take(&batch->pools[space_of(batch, block, side)], measure(batch, block),
+                        &memory->buffer[side], error);
+  }
+  if (!batch->blocks[first].lot[side]) BL_TRY(acquire_lot(batch, first, side, error));
+  memory->buffer[side] = &memory->share[side];
+  return BL_OK;
 }
 
 void bl_batch_drop(bl_batch *batch, int block, bl_side side) {
   bl_buffer **buffer = &batch->blocks[block].buffer[side];
-  if (*buffer) bl_pool_give(&batch->pools[space_of(batch, block, side)], *buffer);
+  if (*buffer && batch->schema->blocks[block].lot == BL_NO_BLOCK)
+    bl_pool_give(&batch->pools[space_of(batch, block, side)], *buffer);
   *buffer = NULL;
 }
 
@@ -223,58 +275,10 @@ bl_status bl_batch_scratch(bl_batch *batch, size_t bytes, void **data, bl_error 
   return take(batch, batch->scratch, space, bytes, data, error);
 }
 
+bl_status bl_batch_host_scratch(bl_batch *batch, size_t bytes, void **data, bl_error *error) {
+  return take(batch, batch->scratch, BL_PLAIN, bytes, data, error);
+}
+
 void bl_batch_drop_scratch(bl_batch *batch) {
   give_lists(batch, batch->scratch);
-}
-
-bl_status bl_batch_mark(bl_batch *batch, bl_error *error) {
-  const bl_stream *stream = &batch->streams[BL_DEVICE];
-  return stream->device->backend->event_record(stream, batch->event, error);
-}
-
-bl_status bl_batch_await(bl_batch *batch, bl_error *error) {
-  const bl_device *device = batch->streams[BL_DEVICE].device;
-  return device->backend->event_wait(device, batch->event, error);
-}
-
-static bl_status copy(const bl_batch *batch, bl_side side, void *to, const void *from, size_t bytes,
-                      bl_error *error) {
-  const bl_stream *stream = &batch->streams[BL_DEVICE];
-  if (bytes == 0) return BL_OK;
-  return stream->device->backend->copy(stream, side == BL_HOST ? BL_TO_HOST : BL_TO_DEVICE, to,
-                                       from, bytes, error);
-}
-
-bl_status bl_batch_transfer(bl_batch *batch, bl_column column, bl_side to, bl_error *error) {
-  const bl_block *block = &batch->schema->blocks[batch->schema->columns[column].block];
-  return copy(batch, to, bl_batch_data(batch, column, to), bl_batch_data(batch, column, !to),
-              (size_t)bl_batch_rows(batch, column) * block->row_bytes, error);
-}
-
-/* Pinned memory is kept to the end of the batch, since the host cannot tell sooner that the device
- * is done with it. */
-bl_status bl_batch_to_host(bl_batch *batch, const bl_tensor *tensor, bool wait, bl_tensor *host,
-                           bl_error *error) {
-  const bl_stream *stream = bl_batch_stream(batch);
-  bl_tensor dense = *tensor;
-  bl_tensor_make_dense(&dense);
-  size_t bytes = bl_tensor_extent(&dense);
-  BL_TRY(bl_batch_scratch(batch, bytes, &dense.data, error));
-  BL_TRY(stream->device->backend->convert(stream, &dense, tensor, error));
-  *host = dense;
-  if (batch->side == BL_HOST) return BL_OK;
-  BL_TRY(take(batch, batch->kept, BL_PINNED, bytes, &host->data, error));
-  BL_TRY(copy(batch, BL_HOST, host->data, dense.data, bytes, error));
-  if (!wait) return BL_OK;
-  BL_TRY(bl_batch_mark(batch, error));
-  return bl_batch_await(batch, error);
-}
-
-bl_status bl_batch_to_device(bl_batch *batch, const void *host, size_t bytes, void **data,
-                             bl_error *error) {
-  BL_TRY(bl_batch_scratch(batch, bytes, data, error));
-  void *staged = *data;
-  if (batch->side == BL_DEVICE) BL_TRY(take(batch, batch->kept, BL_PINNED, bytes, &staged, error));
-  if (bytes) memcpy(staged, host, bytes);
-  return batch->side == BL_DEVICE ? copy(batch, BL_DEVICE, *data, staged, bytes, error) : BL_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "beamlet/module.h"
 
-enum { BL_NO_COLUMN = -1 };
+enum { BL_NO_COLUMN = -1, BL_NO_BLOCK = -1 };
 
 /* A subset is those events of a batch that pass some cuts. A module runs on one subset, and its
  * columns have rows for those events alone. */
@@ -28,7 +28,6 @@ typedef struct bl_column_def {
    * rows. */
   bl_column origin;
   bl_column rows; /* a column whose maker sets the offsets of this one, or BL_NO_COLUMN */
-  bl_side made_on;
 
   /* Set by the planner. */
   bool needed;
@@ -43,7 +42,10 @@ typedef struct bl_block {
   int subset;
   size_t row_bytes; /* of one column */
   int n_columns;
-  bool pinned; /* it is copied from or to the device */
+  /* Blocks that are copied from or to the device together form a *lot*: they lie one after the
+   * other in one buffer on each side, so that one copy moves them all. */
+  int lot;  /* its first block, or BL_NO_BLOCK for one that stays on its side */
+  int next; /* in the lot */
 } bl_block;
 
 /* Where a collection's rows come from. */

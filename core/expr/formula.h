@@ -33,6 +33,11 @@ typedef struct bl_formulas {
   size_t count;
 } bl_formulas;
 
+/* The numbers in one row. */
+static inline int64_t bl_width_of(const bl_type *type) {
+  return (int64_t)(bl_type_size(type) / bl_dtype_size(type->dtype));
+}
+
 bl_formula *bl_formula_new(bl_formulas *table, bl_formula formula);
 bl_formula *bl_formula_number(bl_formulas *table, bl_number number);
 /* The result has the shape of any operand that is an array. */

@@ -15,16 +15,13 @@ typedef struct lowering {
   const bl_target **visited; /* by formula: the last target whose validity has come by it */
 } lowering;
 
-static int64_t width_of(const bl_type *type) {
-  return (int64_t)(bl_type_size(type) / bl_dtype_size(type->dtype));
-}
-
 static int add_value(lowering *l, const bl_type *type, bool has_rows) {
   bl_value *value = BL_PUSH(l->arena, l->graph->values, l->graph->n_values);
-  *value = (bl_value){.name = "value",
-                      .dtype = type->dtype,
-                      .rank = has_rows ? l->lowered->rank : 0,
-                      .shape = {l->rows, bl_size_leaf(l->arena, BL_SIZE_NUMBER, width_of(type))}};
+  *value =
+      (bl_value){.name = "value",
+                 .dtype = type->dtype,
+                 .rank = has_rows ? l->lowered->rank : 0,
+                 .shape = {l->rows, bl_size_leaf(l->arena, BL_SIZE_NUMBER, bl_width_of(type))}};
   return (int)l->graph->n_values - 1;
 }
 
@@ -71,7 +68,7 @@ static int add_input(lowering *l, const bl_formula *leaf) {
 }
 
 static int add_element(lowering *l, const bl_formula *formula, int array) {
-  int64_t width = width_of(&formula->type);
+  int64_t width = bl_width_of(&formula->type);
   int result = add_applied(l, "slice", &formula->type, &array, 1);
   add_argument(l, "dim", (bl_item){BL_ITEM_INT, .integer = 1});
   add_argument(l, "start", (bl_item){BL_ITEM_INT, .integer = formula->number.whole * width});

@@ -6,14 +6,12 @@
 
 typedef struct bl_cast {
   bl_column from, to;
-  const char *name;
-  bool checked; /* for values that do not fit, which is done on the host */
 } bl_cast;
 
-extern const bl_module bl_cast_module;
+/* One that first looks for values that do not fit, if there can be any. */
+const bl_module *bl_cast_module(bl_dtype from, bl_dtype to);
 
 /* Anything converts to a float, but only integers and bools to the others. */
 bool bl_cast_exists(bl_dtype from, bl_dtype to);
-bool bl_cast_can_overflow(bl_dtype from, bl_dtype to);
 
 #endif

@@ -84,6 +84,7 @@ static const bl_param PARAMS[] = {
 
 static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_plan *plan = setup->plan;
+  setup->instance->role = BL_WORKS;
   BL_TRY(add_cut(setup, "filter", ((const filter *)self)->where, &plan->subset, error));
   plan->subset_cuts[plan->subset - 1]->needed = true; /* for the cut-flow */
   return BL_OK;
@@ -95,5 +96,7 @@ const bl_module bl_filter_module = {
     .params = PARAMS,
     .size = sizeof(filter),
     .side_effect = true,
+    .devices = "*",
     .setup = set_up,
+    .follows = true,
 };

@@ -13,6 +13,7 @@ static const bl_param PARAMS[] = {
 /* Each column is a part of its own, so one that nothing needs costs nothing. */
 static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   const bl_node *columns = ((const define *)self)->columns;
+  setup->instance->role = BL_WORKS;
   bl_setup_at(setup, columns);
   if (columns->kind != BL_NODE_MAP) {
     return BL_FAIL(error, BL_ERR_CONFIG, "'columns' takes a mapping, as in {ht: sum(Jet.pt)}");
@@ -28,5 +29,7 @@ const bl_module bl_define_module = {
     .description = "Calculates new columns",
     .params = PARAMS,
     .size = sizeof(define),
+    .devices = "*",
     .setup = set_up,
+    .follows = true,
 };

@@ -1,7 +1,9 @@
 /* Makes maps from events, indices and links. */
 #include <inttypes.h>
 
-#include "beamlet/element.h"
+#include "beamlet/parts/maps.h"
+#include "modules/groups.h"
+#include "modules/marks.h"
 #include "modules/rows.h"
 
 /* What each part here works on. Not all use every member. */
@@ -14,7 +16,8 @@ typedef struct mapping {
   bl_column result;
 } mapping;
 
-#define MAPPING(label, function) {.name = (label), .size = sizeof(mapping), .batch = (function)}
+#define MAPPING(label, ...) \
+  {.name = (label), .size = sizeof(mapping), .devices = "*", .batch = __VA_ARGS__}
 
 static bl_column conclude(bl_setup *part, const char *key, const char *name, int collection,
                           bool gaps) {
@@ -25,15 +28,42 @@ static bl_column conclude(bl_setup *part, const char *key, const char *name, int
   return bl_setup_remember(part, key, m->result);
 }
 
-static bl_status to_events(const void *self, void *state, bl_batch *batch, bl_error *error) {
-  (void)state, (void)error;
-  const mapping *m = self;
-  const int64_t *offsets = bl_batch_offsets(batch, m->result);
-  int64_t *map = BL_VALUES(int64_t, batch, m->result);
-  for (int64_t e = 0, n = bl_batch_events(batch); e < n; e++) {
-    bl_count_into(map + offsets[e], offsets[e + 1] - offsets[e], offsets[n] - offsets[e], e, 0);
+/* Writes first, first + step... to `count` entries. It may also write to later ones, within `room`,
+ * so that the length of a short event costs no mispredicted branch. */
+BL_INLINE void count_into(int64_t *to, int64_t count, int64_t room, int64_t first, int64_t step) {
+  enum { BLOCK = 8 };
+  int64_t i = 0;
+  if (room >= BLOCK) {
+    for (; i < BLOCK; i++) to[i] = first + i * step;
+  }
+  for (; i < count; i++) to[i] = first + i * step;
+}
+
+bl_status bl_spread_events(bl_batch *batch, bl_column column, const int64_t *firsts, int64_t *map,
+                           bl_error *error) {
+  const int64_t *offsets = NULL;
+  int64_t n = bl_batch_events(batch);
+  BL_TRY(bl_part_offsets(batch, column, &offsets, error));
+  if (batch->side == BL_DEVICE) {
+    if (firsts)
+      BL_TRY(
+          bl_batch_to_device(batch, firsts, (size_t)n * sizeof *firsts, (void **)&firsts, error));
+    return spread_events(bl_batch_stream(batch), bl_batch_rows(batch, column), map, offsets, n,
+                         firsts, error);
+  }
+  for (int64_t e = 0; !firsts && e < n; e++)
+    count_into(map + offsets[e], offsets[e + 1] - offsets[e], offsets[n] - offsets[e], e, 0);
+  for (int64_t e = 0; firsts && e < n; e++) {
+    count_into(map + offsets[e], offsets[e + 1] - offsets[e], offsets[n] - offsets[e], firsts[e],
+               firsts[e] >= 0);
   }
   return BL_OK;
+}
+
+static bl_status to_events(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const mapping *m = self;
+  return bl_spread_events(batch, m->result, NULL, BL_VALUES(int64_t, batch, m->result), error);
 }
 
 bl_column bl_map_to_events(bl_setup *setup, int collection) {
@@ -41,21 +71,17 @@ bl_column bl_map_to_events(bl_setup *setup, int collection) {
   const char *key = bl_setup_key(setup, TYPE.name, collection, 0, 0);
   bl_column map = BL_NO_COLUMN;
   if (bl_setup_recall(setup, key, &map)) return map;
-  bl_setup part = bl_part_new(setup, &TYPE);
+  bl_setup part = bl_part_as(setup, &TYPE, BL_COUNTS);
   return conclude(&part, key, setup->plan->schema.collections[collection], collection, false);
 }
 
 static bl_status to_nth(const void *self, void *state, bl_batch *batch, bl_error *error) {
-  (void)state, (void)error;
+  (void)state;
   const mapping *m = self;
-  const int64_t *offsets = bl_batch_offsets(batch, m->target);
-  int64_t *map = BL_VALUES(int64_t, batch, m->result);
-  uint64_t nth = (uint64_t)m->nth;
-  for (int64_t e = 0, n = bl_batch_events(batch); e < n; e++) {
-    map[e] = (int64_t)((uint64_t)offsets[e] + nth) |
-             -(int64_t)(nth >= (uint64_t)(offsets[e + 1] - offsets[e]));
-  }
-  return BL_OK;
+  const int64_t *offsets = NULL;
+  BL_TRY(bl_part_offsets(batch, m->target, &offsets, error));
+  return find_nth(bl_batch_stream(batch), bl_batch_events(batch),
+                  BL_VALUES(int64_t, batch, m->result), offsets, m->nth, error);
 }
 
 bl_column bl_map_to_nth(bl_setup *setup, int collection, int64_t nth) {
@@ -63,39 +89,23 @@ bl_column bl_map_to_nth(bl_setup *setup, int collection, int64_t nth) {
   const char *key = bl_setup_key(setup, TYPE.name, collection, nth, 0);
   bl_column map = BL_NO_COLUMN;
   if (bl_setup_recall(setup, key, &map)) return map;
-  bl_setup part = bl_part_new(setup, &TYPE);
+  bl_setup part = bl_part_as(setup, &TYPE, BL_COUNTS);
   *(mapping *)part.instance->self = (mapping){.target = bl_use_rows(&part, collection), .nth = nth};
   return conclude(&part, key, setup->plan->schema.collections[collection], BL_EVENTS, true);
 }
 
-BL_INLINE void follow_as(const mapping *m, bl_batch *batch, const int64_t *events, bl_dtype dtype) {
-  const int64_t *offsets = bl_batch_offsets(batch, m->target);
-  const void *index = BL_VALUES(char, batch, m->index);
-  int64_t *map = BL_VALUES(int64_t, batch, m->result);
-  for (int64_t i = 0, rows = bl_batch_rows(batch, m->result); i < rows; i++) {
-    uint64_t row = (uint64_t)bl_load_int(index, dtype, i);
-    const int64_t *range = offsets + events[i];
-    map[i] =
-        (int64_t)((uint64_t)range[0] + row) | -(int64_t)(row >= (uint64_t)(range[1] - range[0]));
-  }
-}
-
 static bl_status follow(const void *self, void *state, bl_batch *batch, bl_error *error) {
-  (void)state, (void)error;
+  (void)state;
   const mapping *m = self;
-  const int64_t *events = BL_VALUES(int64_t, batch, m->events);
-  bl_dtype dtype = batch->schema->columns[m->index].type.dtype;
-  switch (dtype) {
-  case BL_I32: follow_as(m, batch, events, BL_I32); break;
-  case BL_I64: follow_as(m, batch, events, BL_I64); break;
-  default: follow_as(m, batch, events, dtype);
-  }
-  const uint8_t *valid = bl_batch_valid(batch, m->index);
-  int64_t *map = BL_VALUES(int64_t, batch, m->result);
-  for (int64_t i = 0, rows = valid ? bl_batch_rows(batch, m->result) : 0; i < rows; i++) {
-    map[i] |= valid[i] - 1;
-  }
-  return BL_OK;
+  bl_tensor index = bl_batch_tensor(batch, m->index);
+  const int64_t *offsets = NULL;
+  BL_TRY(bl_part_offsets(batch, m->target, &offsets, error));
+  return (index.dtype == BL_I32   ? follow_int32
+          : index.dtype == BL_I64 ? follow_int64
+                                  : follow_any)(
+      bl_batch_stream(batch), index.shape[0], BL_VALUES(int64_t, batch, m->result), index.data,
+      index.dtype, *bl_part_valid(batch, m->index), BL_VALUES(int64_t, batch, m->events), offsets,
+      error);
 }
 
 static bl_column map_directly(bl_setup *setup, bl_column index, int collection) {
@@ -104,22 +114,21 @@ static bl_column map_directly(bl_setup *setup, bl_column index, int collection) 
   bl_column map = BL_NO_COLUMN;
   if (bl_setup_recall(setup, key, &map)) return map;
   bl_column_def def = *bl_setup_def(setup, index);
-  bl_setup part = bl_part_new(setup, &TYPE);
-  *(mapping *)part.instance->self =
-      (mapping){.index = bl_setup_use(&part, index),
-                .target = bl_use_rows(&part, collection),
-                .events = bl_setup_use(&part, bl_map_to_events(setup, def.collection))};
+  bl_setup part = bl_part_as(setup, &TYPE, BL_COPIES);
+  mapping *m = part.instance->self;
+  m->index = bl_setup_use(&part, index);
+  m->target = bl_use_rows(&part, collection);
+  m->events = bl_setup_use(&part, bl_map_to_events(setup, def.collection));
   return conclude(&part, key, def.name, def.collection, true);
 }
 
 static bl_status invert(const void *self, void *state, bl_batch *batch, bl_error *error) {
-  (void)state, (void)error;
+  (void)state;
   const mapping *m = self;
-  const int64_t *forward = BL_VALUES(int64_t, batch, m->index);
   int64_t *map = BL_VALUES(int64_t, batch, m->result);
-  memset(map, -1, (size_t)bl_batch_rows(batch, m->result) * sizeof *map);
-  for (int64_t i = 0, rows = bl_batch_rows(batch, m->index); i < rows; i++) map[forward[i]] = i;
-  return BL_OK;
+  BL_TRY(bl_fill(batch, map, bl_batch_rows(batch, m->result), -1, error));
+  return invert_map(bl_batch_stream(batch), bl_batch_rows(batch, m->index), map,
+                    BL_VALUES(int64_t, batch, m->index), error);
 }
 
 /* From a selected collection to the one that it was selected from. */
@@ -135,7 +144,7 @@ static bl_column map_down(bl_setup *setup, int selected) {
   const char *key = bl_setup_key(setup, TYPE.name, selected, 0, 0);
   bl_column map = BL_NO_COLUMN;
   if (bl_setup_recall(setup, key, &map)) return map;
-  bl_setup part = bl_part_new(setup, &TYPE);
+  bl_setup part = bl_part_as(setup, &TYPE, BL_COPIES);
   ((mapping *)part.instance->self)->index = bl_setup_use(&part, map_up(setup, selected));
   return conclude(&part, key, schema->collections[selected],
                   schema->lineages[selected].selected_from, true);
@@ -182,36 +191,46 @@ bl_status bl_map_by_index(bl_setup *setup, bl_column index, int collection, bl_c
 static bl_status localize(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const mapping *m = self;
+  const int64_t *offsets = NULL;
+  bl_fault_sink fault = {0};
+  BL_TRY(bl_part_offsets(batch, m->target, &offsets, error));
+  if (batch->schema->columns[m->index].nullable)
+    BL_TRY(bl_part_watch(batch, bl_check_of(m->result, false), &fault, error));
+  return localize_map(bl_batch_stream(batch), bl_batch_rows(batch, m->result),
+                      BL_VALUES(int64_t, batch, m->result), BL_VALUES(int64_t, batch, m->index),
+                      BL_VALUES(int64_t, batch, m->events), offsets, fault.where, fault.base,
+                      error);
+}
+
+static bl_status tell_gap(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const mapping *m = self;
   const bl_schema *schema = batch->schema;
-  const int64_t *offsets = bl_batch_offsets(batch, m->target);
-  const int64_t *events = BL_VALUES(int64_t, batch, m->events);
-  const int64_t *map = BL_VALUES(int64_t, batch, m->index);
-  int64_t *local = BL_VALUES(int64_t, batch, m->result);
-  for (int64_t i = 0, rows = bl_batch_rows(batch, m->result); i < rows; i++) {
-    local[i] = map[i] - offsets[events[i]];
-    if (map[i] >= 0) continue;
-    const bl_column_def *link = &schema->columns[m->link];
-    const uint8_t *valid = bl_batch_valid(batch, m->link);
-    bl_batch_blame(batch, events[i]);
-    if (valid && !valid[i])
-      return BL_FAIL(error, BL_ERR_MODULE, "a value of %s is missing", link->name);
-    return BL_FAIL(error, BL_ERR_MODULE, "%s is %" PRId64 ", which leads to no row of %s",
-                   link->name, bl_load_int(BL_VALUES(char, batch, m->link), link->type.dtype, i),
-                   schema->collections[schema->columns[m->target].collection]);
-  }
-  return BL_OK;
+  const bl_column_def *link = &schema->columns[m->link];
+  uint8_t *valid = *bl_part_valid(batch, m->link);
+  int64_t row = 0;
+  int64_t present = 1;
+  int64_t value = 0;
+  if (!bl_part_fault(batch, bl_check_of(m->result, false), &row)) return BL_OK;
+  bl_batch_blame_row(batch, m->result, row);
+  if (valid) BL_TRY(bl_part_peek(batch, valid, BL_BOOL, row, &present, error));
+  if (!present) return bl_refuse_missing(batch, m->link, error);
+  BL_TRY(
+      bl_part_peek(batch, BL_VALUES(char, batch, m->link), link->type.dtype, row, &value, error));
+  return BL_FAIL(error, BL_ERR_MODULE, "%s is %" PRId64 ", which leads to no row of %s", link->name,
+                 value, schema->collections[schema->columns[m->target].collection]);
 }
 
 bl_column bl_local_rows(bl_setup *setup, const char *name, bl_column map, int collection,
                         bl_column link) {
-  static const bl_module TYPE = MAPPING("localize", localize);
+  static const bl_module TYPE = MAPPING("localize", localize, .resume = tell_gap);
   int own = bl_setup_def(setup, map)->collection;
-  bl_setup part = bl_part_new(setup, &TYPE);
-  *(mapping *)part.instance->self =
-      (mapping){.index = bl_setup_use(&part, map),
-                .target = bl_use_rows(&part, collection),
-                .events = bl_setup_use(&part, bl_map_to_events(setup, own)),
-                .link = bl_setup_use(&part, link)};
+  bl_setup part = bl_part_as(setup, &TYPE, BL_COPIES);
+  mapping *m = part.instance->self;
+  m->index = bl_setup_use(&part, map);
+  m->target = bl_use_rows(&part, collection);
+  m->events = bl_setup_use(&part, bl_map_to_events(setup, own));
+  m->link = bl_setup_use(&part, link);
   bl_column local = conclude(&part, bl_setup_key(setup, TYPE.name, map, 0, 0), name, own, false);
   bl_setup_def(setup, local)->link = collection;
   return local;

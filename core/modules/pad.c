@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
-#include "beamlet/element.h"
+#include "beamlet/parts/pad.h"
+#include "modules/groups.h"
+#include "modules/marks.h"
 
 typedef struct padder {
   bl_padding how;
@@ -39,9 +41,9 @@ static void repeat(char *data, size_t filled, size_t total) {
     memcpy(data + filled, data, filled < total - filled ? filled : total - filled);
 }
 
-static bl_status too_many(const padder *p, bl_batch *batch, int64_t row, bl_error *error) {
+static bl_status too_many(const padder *p, bl_batch *batch, int64_t parent, bl_error *error) {
   const bl_grouping *g = &p->how.grouping;
-  bl_batch_blame_row(batch, p->parents, row);
+  bl_batch_blame_row(batch, p->padded, parent);
   return BL_FAIL(error, BL_ERR_MODULE,
                  "%s%s has more rows of %s than its %" PRId64
                  " slots; a select with `limit` keeps the first",
@@ -68,8 +70,7 @@ static bl_status move_run(const padder *p, bl_batch *batch, char *const *columns
     const uint8_t *valid = batch->any_valid ? bl_batch_valid(batch, p->features[f]) : NULL;
     if (!valid || !memchr(valid + r.first, 0, (size_t)r.count)) continue;
     bl_batch_blame_row(batch, p->parents, r.first);
-    return BL_FAIL(error, BL_ERR_MODULE, "a value of %s is missing",
-                   batch->schema->columns[p->features[f]].name);
+    return bl_refuse_missing(batch, p->features[f], error);
   }
   return BL_OK;
 }
@@ -102,9 +103,7 @@ static void fill(const padder *p, const bl_tensor *padded) {
   }
 }
 
-static bl_status move_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
-  (void)state;
-  const padder *p = self;
+static bl_status move_on_host(const padder *p, bl_batch *batch, bl_error *error) {
   const int64_t *parents = BL_VALUES(int64_t, batch, p->parents);
   const uint8_t *present = p->unpads ? bl_batch_valid(batch, p->padded) : NULL;
   bl_tensor padded = bl_batch_tensor(batch, p->padded);
@@ -124,7 +123,7 @@ static bl_status move_rows(const void *self, void *state, bl_batch *batch, bl_er
       if (p->unpads) BL_TRY(mark_orphans(p, batch, r, error));
       continue;
     }
-    if (used[parent] + r.count > p->how.slots) return too_many(p, batch, r.first, error);
+    if (used[parent] + r.count > p->how.slots) return too_many(p, batch, parent, error);
     r.slot = (char *)padded.data + (size_t)parent * pitch + (size_t)used[parent] * p->slot_step;
     used[parent] += r.count;
     BL_TRY(move_run(p, batch, columns, r, error));
@@ -133,6 +132,66 @@ static bl_status move_rows(const void *self, void *state, bl_batch *batch, bl_er
     wrap(p, (char *)padded.data + (size_t)i * pitch, used[i]);
   }
   return BL_OK;
+}
+
+static bl_slots slots_of(const padder *p, const bl_batch *batch) {
+  size_t unit = bl_dtype_size(batch->schema->columns[p->padded].type.dtype);
+  return (bl_slots){.size = (int)unit,
+                    .width = (int64_t)(p->size / unit),
+                    .count = p->how.slots,
+                    .slot_step = (int64_t)(p->slot_step / unit),
+                    .feature_step = (int64_t)(p->feature_step / unit),
+                    .parent_step = (int64_t)(p->n_features * p->size / unit) * p->how.slots,
+                    .n_features = (int64_t)p->n_features,
+                    .wrap = p->how.wrap,
+                    .filler = p->how.filler};
+}
+
+static int check_of(const padder *p) {
+  return bl_check_of(p->unpads ? p->features[0] : p->padded, false);
+}
+
+static bl_status move_on_device(const padder *p, bl_batch *batch, bl_error *error) {
+  const bl_stream *stream = bl_batch_stream(batch);
+  void *padded = BL_VALUES(char, batch, p->padded);
+  const uint8_t *present = *bl_part_valid(batch, p->padded);
+  bl_slots s = slots_of(p, batch);
+  bl_groups g;
+  bl_fault_sink fault;
+  BL_TRY(bl_groups_by(batch, p->parents, p->padded, &g, error));
+  BL_TRY(bl_part_watch(batch, check_of(p), &fault, error));
+  for (int64_t f = 0; !p->unpads && f < s.n_features; f++) {
+    BL_TRY(pad_feature(stream, bl_batch_rows(batch, p->padded) * s.count * s.width, padded,
+                       BL_VALUES(char, batch, p->features[f]),
+                       *bl_part_valid(batch, p->features[f]), g.rows, g.begins, g.ends, s, f,
+                       fault.where, fault.base, error));
+  }
+  for (int64_t f = 0; p->unpads && f < s.n_features; f++) {
+    if (present || batch->schema->columns[p->parents].nullable)
+      BL_TRY(bl_part_add_valid(batch, p->features[f], error));
+    BL_TRY(unpad_feature(stream, bl_batch_rows(batch, p->parents) * s.width,
+                         BL_VALUES(char, batch, p->features[f]),
+                         *bl_part_valid(batch, p->features[f]), padded, present, g.rows, g.parents,
+                         g.begins, s, f, fault.where, fault.base, error));
+  }
+  return BL_OK;
+}
+
+static bl_status move_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  return (batch->side == BL_HOST ? move_on_host : move_on_device)(self, batch, error);
+}
+
+static bl_status tell_fault(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const padder *p = self;
+  int64_t detail = 0;
+  if (!bl_part_fault(batch, check_of(p), &detail)) return BL_OK;
+  int64_t parent = detail / (int64_t)(p->n_features + 1);
+  int64_t feature = detail % (int64_t)(p->n_features + 1) - 1;
+  if (feature < 0) return too_many(p, batch, parent, error);
+  bl_batch_blame_row(batch, p->padded, parent);
+  return bl_refuse_missing(batch, p->features[feature], error);
 }
 
 bl_status bl_padded_type(const bl_padding *padding, size_t n_features, const bl_type *feature,
@@ -155,7 +214,11 @@ bl_status bl_padded_type(const bl_padding *padding, size_t n_features, const bl_
 
 static bl_setup begin(bl_setup *setup, const bl_padding *padding, size_t n_features,
                       const bl_type *feature) {
-  static const bl_module PAD = {.name = "pad", .size = sizeof(padder), .batch = move_rows};
+  static const bl_module PAD = {.name = "pad",
+                                .size = sizeof(padder),
+                                .devices = "*",
+                                .batch = move_rows,
+                                .resume = tell_fault};
   bl_setup part = bl_part_new(setup, &PAD);
   size_t size = bl_type_size(feature);
   *(padder *)part.instance->self =

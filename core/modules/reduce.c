@@ -1,9 +1,10 @@
-/* Each row goes to its parent through a map. Unlike a loop over each event's few rows, that has no
- * branch to mispredict, and it serves links too. */
+/* On the host each row goes to its parent through a map. Unlike a loop over each event's few rows,
+ * that has no branch to mispredict, and it serves links too. */
 #include "modules/reduce.h"
 
+#include "beamlet/parts/reduce.h"
+#include "modules/groups.h"
 #include "modules/rows.h"
-#include "modules/sort.h"
 
 typedef struct reduction {
   bl_reduction how;
@@ -36,8 +37,7 @@ BL_INLINE void find_as(const job *j, bl_dtype dtype, bool greatest, bool packed)
   for (int64_t p = 0; p <= j->n_parents; p++) slots[p] = (bl_keyed){INT64_MIN, -1};
   for (int64_t i = 0; i < j->n_rows; i++) {
     bl_keyed *slot = &slots[j->parents[i] + 1];
-    int64_t key = bl_sort_key(j->values, dtype, i);
-    if (!greatest) key = bl_dtype_is_float(dtype) && key == INT64_MAX ? key : ~key;
+    int64_t key = bl_winning_key(j->values, dtype, i, greatest);
     if (packed) {
       key = (key | UINT32_MAX) - i;
       slot->key = key > slot->key ? key : slot->key;
@@ -97,16 +97,42 @@ static bl_status spread_missing(const reduction *r, bl_batch *batch, const job *
   return BL_OK;
 }
 
+static bl_status count_in_events(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const reduction *r = self;
+  const int64_t *offsets = NULL;
+  BL_TRY(bl_part_offsets(batch, r->rows, &offsets, error));
+  return count_rows(bl_batch_stream(batch), bl_batch_events(batch),
+                    BL_VALUES(int64_t, batch, r->result), offsets, offsets + 1, error);
+}
+
+static bl_status reduce_on_device(const reduction *r, bl_batch *batch, bl_error *error) {
+  const bl_stream *stream = bl_batch_stream(batch);
+  int64_t n = bl_batch_rows(batch, r->result);
+  void *result = BL_VALUES(char, batch, r->result);
+  bl_groups g;
+  BL_TRY(bl_groups_by(batch, r->parents, r->result, &g, error));
+  if (r->how == BL_COUNT_ROWS) return count_rows(stream, n, result, g.begins, g.ends, error);
+  bl_tensor values = bl_batch_tensor(batch, r->values);
+  const uint8_t *valid = *bl_part_valid(batch, r->values);
+  if (valid || r->how != BL_SUM_ROWS) BL_TRY(bl_part_add_valid(batch, r->result, error));
+  uint8_t *own = *bl_part_valid(batch, r->result);
+  if (r->how == BL_SUM_ROWS) {
+    return sum_rows(stream, n, result, own, values.data, values.dtype, valid, g.rows, g.begins,
+                    g.ends, error);
+  }
+  const int64_t *offsets = NULL;
+  BL_TRY(bl_part_offsets(batch, r->rows, &offsets, error));
+  return find_winners(stream, n, result, own, values.data, values.dtype, valid, g.rows, g.begins,
+                      g.ends, r->how == BL_GREATEST_ROW, BL_VALUES(int64_t, batch, r->events),
+                      offsets, error);
+}
+
 static bl_status reduce_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const reduction *r = self;
+  if (batch->side == BL_DEVICE) return reduce_on_device(r, batch, error);
   bl_tensor result = bl_batch_tensor(batch, r->result);
-  if (r->parents == BL_NO_COLUMN) {
-    const int64_t *offsets = bl_batch_offsets(batch, r->rows);
-    for (int64_t e = 0; e < result.shape[0]; e++)
-      ((int64_t *)result.data)[e] = offsets[e + 1] - offsets[e];
-    return BL_OK;
-  }
   bl_tensor values = r->values == BL_NO_COLUMN ? (bl_tensor){0} : bl_batch_tensor(batch, r->values);
   job j = {values.data, BL_VALUES(int64_t, batch, r->parents), bl_batch_rows(batch, r->parents),
            result.shape[0], NULL};
@@ -148,20 +174,21 @@ bl_column bl_group_map(bl_setup *setup, const bl_grouping *grouping) {
 bl_column bl_reduce_rows(bl_setup *setup, const char *name, bl_reduction how, bl_column values,
                          const bl_grouping *grouping) {
   static const bl_module REDUCE = {
-      .name = "reduce", .size = sizeof(reduction), .batch = reduce_rows};
+      .name = "reduce", .size = sizeof(reduction), .devices = "*", .batch = reduce_rows};
+  static const bl_module COUNT = {
+      .name = "count", .size = sizeof(reduction), .devices = "*", .batch = count_in_events};
   const char *key = bl_setup_key(
       setup, "reduce", how, how == BL_COUNT_ROWS ? grouping->collection : values, grouping->map);
   bl_column result = BL_NO_COLUMN;
   if (bl_setup_recall(setup, key, &result)) return result;
-  bl_setup part = bl_part_new(setup, &REDUCE);
+  bool counts = how == BL_COUNT_ROWS && grouping->parents == BL_EVENTS;
+  bl_setup part = counts ? bl_part_as(setup, &COUNT, BL_COUNTS) : bl_part_new(setup, &REDUCE);
   reduction *r = part.instance->self;
   bl_type type = {.dtype = BL_I64};
   *r = (reduction){how, BL_NO_COLUMN, BL_NO_COLUMN,
                    .rows = bl_use_rows(&part, grouping->collection)};
   if (how != BL_COUNT_ROWS) r->values = bl_setup_use(&part, values);
-  if (how != BL_COUNT_ROWS || grouping->parents != BL_EVENTS) {
-    r->parents = bl_setup_use(&part, bl_group_map(setup, grouping));
-  }
+  if (!counts) r->parents = bl_setup_use(&part, bl_group_map(setup, grouping));
   if (how >= BL_LEAST_ROW)
     r->events = bl_setup_use(&part, bl_map_to_events(setup, grouping->parents));
   if (how == BL_SUM_ROWS && bl_dtype_is_float(bl_setup_def(setup, values)->type.dtype)) {

@@ -2,6 +2,7 @@
 #ifndef BEAMLET_MODULES_REDUCE_H
 #define BEAMLET_MODULES_REDUCE_H
 
+#include "beamlet/parts/shared.h"
 #include "plan/setup.h"
 
 typedef struct bl_grouping {
@@ -17,14 +18,6 @@ static inline bl_grouping bl_group_by_event(int collection) {
 BL_MUST_USE bl_status bl_group_by_link(bl_setup *setup, bl_column link, bl_grouping *grouping,
                                        bl_error *error);
 bl_column bl_group_map(bl_setup *setup, const bl_grouping *grouping);
-
-/* The last two give event-local row numbers. NaN is both least and greatest, as in NumPy. */
-typedef enum bl_reduction {
-  BL_COUNT_ROWS,
-  BL_SUM_ROWS,
-  BL_LEAST_ROW,
-  BL_GREATEST_ROW
-} bl_reduction;
 
 /* The result is missing for a parent with a missing value. A sum takes no uint64 or float16. */
 bl_column bl_reduce_rows(bl_setup *setup, const char *name, bl_reduction how, bl_column values,

@@ -42,16 +42,10 @@ BL_MUST_USE bl_status bl_map_by_index(bl_setup *setup, bl_column index, int coll
 bl_column bl_local_rows(bl_setup *setup, const char *name, bl_column map, int collection,
                         bl_column link);
 
-/* Writes first, first + step... to `count` entries. It may also write to later ones, within `room`,
- * so that the length of a short event costs no mispredicted branch. */
-static inline void bl_count_into(int64_t *to, int64_t count, int64_t room, int64_t first,
-                                 int64_t step) {
-  enum { BLOCK = 8 };
-  int64_t i = 0;
-  if (room >= BLOCK) {
-    for (; i < BLOCK; i++) to[i] = first + i * step;
-  }
-  for (; i < count; i++) to[i] = first + i * step;
-}
+/* In a part: fills a map that has the rows of `column`. It leads to their events, or with `firsts`,
+ * which is on the host, to the rows that count up from each event's entry there, unless that is -1.
+ */
+BL_MUST_USE bl_status bl_spread_events(bl_batch *batch, bl_column column, const int64_t *firsts,
+                                       int64_t *map, bl_error *error);
 
 #endif

@@ -2,10 +2,12 @@
  * if something needs it. */
 #include <string.h>
 
+#include "beamlet/parts/select.h"
 #include "config/node.h"
 #include "expr/columns.h"
 #include "modules/builtin.h"
 #include "modules/cut.h"
+#include "modules/groups.h"
 #include "modules/reduce.h"
 #include "modules/rows.h"
 #include "modules/sort.h"
@@ -128,9 +130,7 @@ static void apply_limit(groups *g, int64_t limit) {
   g->starts[g->count] = kept;
 }
 
-static bl_status select_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
-  (void)state;
-  const selection *s = self;
+static bl_status select_on_host(const selection *s, bl_batch *batch, bl_error *error) {
   int64_t n_events = bl_batch_events(batch);
   groups g;
   bl_keyed *room = NULL;
@@ -152,6 +152,72 @@ static bl_status select_rows(const void *self, void *state, bl_batch *batch, bl_
   memcpy(BL_VALUES(int64_t, batch, s->map), g.rows, (size_t)kept * sizeof *g.rows);
   bl_batch_count(batch, s->line->passed, kept);
   return BL_OK;
+}
+
+/* What a device has worked out, while the host waits for the new offsets. */
+typedef struct pending {
+  const int64_t *rows;
+  int64_t *before;     /* by place in `rows`: how many are kept before it */
+  int64_t *offsets[2]; /* by side; after them comes the count of the missing */
+} pending;
+
+/* All rows are sorted, since the host does not know yet how many pass. */
+static bl_status select_on_device(const selection *s, pending *p, bl_batch *batch,
+                                  bl_error *error) {
+  const bl_stream *stream = bl_batch_stream(batch);
+  int64_t n = bl_batch_rows(batch, s->rows);
+  int64_t n_events = bl_batch_events(batch);
+  size_t bytes = (size_t)(n_events + 2) * sizeof(int64_t);
+  bool cuts = s->condition != BL_NO_COLUMN;
+  bl_groups g = {0};
+  if (s->parents != BL_NO_COLUMN) {
+    BL_TRY(bl_groups_by(batch, s->parents, s->parent_rows, &g, error));
+  } else if (s->n_keys || s->limit) {
+    BL_TRY(bl_event_groups(batch, s->rows, NULL, &g, error));
+  }
+  for (size_t k = s->n_keys; k-- > 0;) BL_TRY(bl_groups_sort(batch, &g, s->keys[k], error));
+  p->rows = g.rows;
+  BL_TRY(bl_batch_keep(batch, BL_ON_DEVICE, bytes, (void **)&p->offsets[BL_DEVICE], error));
+  int64_t *n_missing = p->offsets[BL_DEVICE] + n_events + 1;
+  BL_TRY(bl_fill(batch, n_missing, 1, 0, error));
+  BL_TRY(BL_SCRATCH(batch, p->before, n + 1, error));
+  BL_TRY(flag_passing(stream, n + 1, p->before, n_missing, g.rows,
+                      cuts ? BL_VALUES(uint8_t, batch, s->condition) : NULL,
+                      cuts ? *bl_part_valid(batch, s->condition) : NULL, g.parents, n, error));
+  BL_TRY(bl_scan(batch, p->before, n + 1, error));
+  if (s->limit) {
+    const int64_t *passing = p->before;
+    BL_TRY(BL_SCRATCH(batch, p->before, n + 1, error));
+    BL_TRY(flag_first(stream, n + 1, p->before, passing, g.rows, g.parents, g.begins, s->limit, n,
+                      error));
+    BL_TRY(bl_scan(batch, p->before, n + 1, error));
+  }
+  const int64_t *from = NULL;
+  BL_TRY(bl_part_offsets(batch, s->rows, &from, error));
+  BL_TRY(count_kept(stream, n_events + 1, p->offsets[BL_DEVICE], p->before, from, error));
+  return bl_batch_download(batch, p->offsets[BL_DEVICE], bytes, (void **)&p->offsets[BL_HOST],
+                           error);
+}
+
+static bl_status select_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  return batch->side == BL_HOST ? select_on_host(self, batch, error)
+                                : select_on_device(self, state, batch, error);
+}
+
+static bl_status finish_on_device(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  const selection *s = self;
+  const pending *p = state;
+  if (batch->side == BL_HOST) return BL_OK;
+  const int64_t *end = p->offsets[BL_HOST] + bl_batch_events(batch);
+  int64_t n = bl_batch_rows(batch, s->rows);
+  BL_TRY(bl_batch_set_rows(batch, s->map, p->offsets[BL_HOST], error));
+  batch->subsets[batch->subset].device_offsets[batch->schema->columns[s->map].collection] =
+      p->offsets[BL_DEVICE];
+  bl_batch_count(batch, s->line->seen, n);
+  bl_batch_count(batch, s->line->passed, end[0]);
+  bl_batch_count(batch, s->line->missing, end[1]);
+  return list_kept(bl_batch_stream(batch), n, BL_VALUES(int64_t, batch, s->map), p->before, p->rows,
+                   error);
 }
 
 static bl_status read_order(selection *s, bl_setup *setup, int from, bl_error *error) {
@@ -198,6 +264,7 @@ static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_schema *schema = &setup->plan->schema;
   bl_column link = s->condition = s->parents = BL_NO_COLUMN;
   int from = BL_EVENTS;
+  setup->instance->role = BL_WORKS;
   bl_setup_at(setup, bl_setup_param(setup, "from"));
   BL_TRY(bl_schema_require_collection(schema, s->from, &from, error));
   s->rows = bl_use_rows(setup, from);
@@ -225,6 +292,10 @@ const bl_module bl_select_module = {
     .description = "Makes a new collection from the rows that pass, sorted and limited",
     .params = PARAMS,
     .size = sizeof(selection),
+    .state_size = sizeof(pending),
+    .devices = "*",
     .setup = set_up,
     .batch = select_rows,
+    .resume = finish_on_device,
+    .follows = true,
 };

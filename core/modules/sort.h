@@ -2,12 +2,7 @@
 #ifndef BEAMLET_MODULES_SORT_H
 #define BEAMLET_MODULES_SORT_H
 
-#include "beamlet/element.h"
-
-typedef struct bl_keyed {
-  int64_t key;
-  int64_t row;
-} bl_keyed;
+#include "beamlet/parts/shared.h"
 
 /* Sorts each group of rows by its values, rising, with NaN and then missing values last. Group g is
  * rows[starts[g]] to rows[starts[g + 1]]. `room` is for twice the rows. */

@@ -10,15 +10,16 @@ static int64_t find_event(const bl_subset *subset, int64_t event, int64_t *curso
   return *cursor < subset->n_events && subset->events[*cursor] == event ? *cursor : -1;
 }
 
-/* A map from a collection's rows in the running subset to the same rows in another. */
+/* A collection's rows in the running subset, and the same rows in another. */
 typedef struct crossing {
   int collection;
   int from;
-  bool sets_rows;
-  bl_column map;
+  bl_column result;
 } crossing;
 
-static bl_status set_rows(const crossing *c, bl_batch *batch, bl_error *error) {
+static bl_status set_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
+  (void)state;
+  const crossing *c = self;
   const bl_subset *own = &batch->subsets[batch->subset];
   const bl_subset *from = &batch->subsets[c->from];
   const int64_t *theirs = from->offsets[c->collection];
@@ -35,26 +36,27 @@ static bl_status set_rows(const crossing *c, bl_batch *batch, bl_error *error) {
 static bl_status cross(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const crossing *c = self;
-  if (c->sets_rows) BL_TRY(set_rows(c, batch, error));
-  const bl_subset *own = &batch->subsets[batch->subset];
-  const bl_subset *from = &batch->subsets[c->from];
-  const int64_t *offsets = own->offsets[c->collection];
-  int64_t *map = BL_VALUES(int64_t, batch, c->map);
-  for (int64_t e = 0, cursor = 0; e < own->n_events; e++) {
-    int64_t there = find_event(from, own->events[e], &cursor);
-    int64_t first = there < 0 ? -1 : from->offsets[c->collection][there];
-    bl_count_into(map + offsets[e], offsets[e + 1] - offsets[e],
-                  offsets[own->n_events] - offsets[e], first, there >= 0);
+  const bl_subset own = batch->subsets[batch->subset];
+  const bl_subset from = batch->subsets[c->from];
+  const int64_t *theirs = from.offsets[c->collection];
+  int64_t *map = BL_VALUES(int64_t, batch, c->result);
+  int64_t *firsts = map; /* which on the host is all that events need */
+  size_t bytes = (size_t)own.n_events * sizeof *firsts;
+  bool direct = batch->side == BL_HOST && c->collection == BL_EVENTS;
+  if (!direct) BL_TRY(bl_batch_host_scratch(batch, bytes, (void **)&firsts, error));
+  for (int64_t e = 0, cursor = 0; e < own.n_events; e++) {
+    int64_t there = find_event(&from, own.events[e], &cursor);
+    firsts[e] = there < 0 ? -1 : theirs[there];
   }
-  return BL_OK;
+  return direct ? BL_OK : bl_spread_events(batch, c->result, firsts, map, error);
 }
 
-static const bl_module CROSSING = {.name = "crossing", .size = sizeof(crossing), .batch = cross};
+/* For a column that is there only for its rows. */
+static const bl_type NOTHING = {BL_BOOL, 1, {0}};
 
 /* Gives a column with the collection's rows in a subset, whose values do not matter. */
 static bl_column rows_in(bl_setup *setup, int collection, int subset) {
   static const bl_module ROWS = {.name = "rows"};
-  static const bl_type NOTHING = {BL_BOOL, 1, {0}};
   bl_setup part = bl_part_new(setup, &ROWS);
   part.instance->subset = subset;
   bl_column column = bl_rows_maker(&part, collection);
@@ -65,42 +67,47 @@ static bl_column rows_in(bl_setup *setup, int collection, int subset) {
   return bl_setup_remember(setup, key, column);
 }
 
-static bl_column map_from(bl_setup *setup, int collection, int from) {
-  const char *key = bl_setup_key(setup, "crossing", collection, from, 0);
-  bl_column map = BL_NO_COLUMN;
-  if (bl_setup_recall(setup, key, &map)) return map;
+/* Gives the map to the rows in another subset, or without `maps`, just sets the offsets. */
+static bl_column add_crossing(bl_setup *setup, int collection, int from, bool maps) {
+  static const bl_module TYPES[] = {
+      {.name = "recount", .size = sizeof(crossing), .batch = set_rows},
+      {.name = "crossing", .size = sizeof(crossing), .devices = "*", .batch = cross}};
+  const char *key = bl_setup_key(setup, TYPES[maps].name, collection, from, 0);
+  bl_column known = BL_NO_COLUMN;
+  if (bl_setup_recall(setup, key, &known)) return known;
   const bl_schema *schema = &setup->plan->schema;
   int home = schema->lineages[collection].subset;
-  bl_setup part = bl_part_new(setup, &CROSSING);
+  bl_setup part = bl_part_as(setup, &TYPES[maps], maps ? BL_COUNTS : BL_WORKS);
   bl_instance *instance = part.instance;
-  crossing *c = instance->self;
-  *c = (crossing){collection, from, .sets_rows = from == home && collection != BL_EVENTS};
-  if (c->sets_rows) *BL_PUSH(schema->arena, instance->made, instance->n_made) = collection;
-  bl_column theirs = rows_in(setup, collection, from);
-  *BL_PUSH(schema->arena, instance->inputs, instance->n_inputs) = theirs;
-  c->map = bl_setup_make(&part, schema->collections[collection], collection,
-                         &(bl_type){.dtype = BL_I64});
-  bl_setup_def(setup, c->map)->nullable =
-      !bl_schema_within(schema, instance->subset, from) && !bl_schema_within(schema, home, from);
+  if (!maps) *BL_PUSH(schema->arena, instance->made, instance->n_made) = collection;
+  bl_setup_add_use(&part, rows_in(setup, collection, from), BL_USE_ROWS);
+  bl_column result = bl_setup_make(&part, schema->collections[collection], collection,
+                                   maps ? &(bl_type){.dtype = BL_I64} : &NOTHING);
+  *(crossing *)instance->self = (crossing){collection, from, result};
+  bl_setup_def(setup, result)->nullable = maps &&
+                                          !bl_schema_within(schema, instance->subset, from) &&
+                                          !bl_schema_within(schema, home, from);
   bl_part_add(&part);
-  return bl_setup_remember(setup, key, c->map);
+  return bl_setup_remember(setup, key, result);
 }
 
 bl_column bl_rows_maker(bl_setup *setup, int collection) {
   const bl_lineage *lineage = &setup->plan->schema.lineages[collection];
   if (collection == BL_EVENTS || lineage->subset == setup->instance->subset) return lineage->rows;
-  return map_from(setup, collection, lineage->subset);
+  return add_crossing(setup, collection, lineage->subset, false);
 }
 
 bl_column bl_use_rows(bl_setup *part, int collection) {
-  return bl_setup_use(part, rows_in(part, collection, part->instance->subset));
+  bl_column column = rows_in(part, collection, part->instance->subset);
+  bl_setup_add_use(part, column, BL_USE_ROWS);
+  return column;
 }
 
 bl_column bl_fetch(bl_setup *setup, bl_column column) {
   bl_column_def def = *bl_setup_def(setup, column);
   if (def.subset == setup->instance->subset) return column;
   bl_column copy =
-      bl_take_rows(setup, def.name, column, map_from(setup, def.collection, def.subset));
+      bl_take_rows(setup, def.name, column, add_crossing(setup, def.collection, def.subset, true));
   bl_setup_def(setup, copy)->member = def.member;
   return copy;
 }
@@ -126,8 +133,7 @@ bl_column bl_membership(bl_setup *setup, const char *name, int subset) {
       .name = "membership", .size = sizeof(membership), .batch = mark_members};
   bl_setup part = bl_part_new(setup, &MEMBERSHIP);
   membership *m = part.instance->self;
-  bl_column theirs = rows_in(setup, BL_EVENTS, subset);
-  *BL_PUSH(setup->plan->arena, part.instance->inputs, part.instance->n_inputs) = theirs;
+  bl_setup_add_use(&part, rows_in(setup, BL_EVENTS, subset), BL_USE_ROWS);
   *m = (membership){subset, bl_setup_make(&part, name, BL_EVENTS, &(bl_type){.dtype = BL_BOOL})};
   bl_part_add(&part);
   return m->flags;

@@ -1,7 +1,7 @@
 /* Copies values along a map. */
 #include <string.h>
 
-#include "beamlet/element.h"
+#include "beamlet/parts/take.h"
 #include "modules/rows.h"
 
 typedef struct take {
@@ -54,9 +54,25 @@ static bool has_gaps(const int64_t *map, int64_t rows) {
   return signs < 0;
 }
 
+/* A device cannot tell the host in time whether a map has gaps, so one that can is taken to. */
+static bl_status take_on_device(const take *t, bl_batch *batch, bl_error *error) {
+  const bl_column_def *columns = batch->schema->columns;
+  const uint8_t *valid = *bl_part_valid(batch, t->values);
+  size_t bytes = bl_type_size(&columns[t->result].type);
+  int size = 1 << __builtin_ctzl(bytes | sizeof(int64_t));
+  int64_t width = (int64_t)bytes / size;
+  if (!t->chains && (valid || columns[t->map].nullable))
+    BL_TRY(bl_part_add_valid(batch, t->result, error));
+  return take_units(bl_batch_stream(batch), bl_batch_rows(batch, t->result) * width,
+                    BL_VALUES(char, batch, t->result), *bl_part_valid(batch, t->result),
+                    BL_VALUES(char, batch, t->values), valid, BL_VALUES(int64_t, batch, t->map),
+                    width, size, -t->chains, error);
+}
+
 static bl_status take_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const take *t = self;
+  if (batch->side == BL_DEVICE) return take_on_device(t, batch, error);
   const bl_column_def *columns = batch->schema->columns;
   const int64_t *map = BL_VALUES(int64_t, batch, t->map);
   const uint8_t *valid = bl_batch_valid(batch, t->values);
@@ -76,18 +92,18 @@ static bl_status take_rows(const void *self, void *state, bl_batch *batch, bl_er
   return BL_OK;
 }
 
-static const bl_module TAKE = {.name = "take", .size = sizeof(take), .batch = take_rows};
+static const bl_module TAKE = {
+    .name = "take", .size = sizeof(take), .devices = "*", .batch = take_rows};
 
 static bl_column add(bl_setup *setup, const char *name, bl_column values, bl_column map,
                      bool chains) {
   const char *key = bl_setup_key(setup, "take", values, map, 0);
   bl_column result = BL_NO_COLUMN;
   if (bl_setup_recall(setup, key, &result)) return result;
-  bl_setup part = bl_part_new(setup, &TAKE);
+  bl_setup part = bl_part_as(setup, &TAKE, BL_COPIES);
   take *t = part.instance->self;
   bl_column_def from = *bl_setup_def(setup, values);
-  /* The values may be of another subset, so they are not fetched. */
-  *BL_PUSH(setup->plan->arena, part.instance->inputs, part.instance->n_inputs) = values;
+  bl_setup_add_use(&part, values, BL_USE_VALUES); /* which may be of another subset */
   *t = (take){values, bl_setup_use(&part, map),
               bl_setup_make(&part, name, bl_setup_def(setup, map)->collection, &from.type), chains};
   bl_setup_def(setup, t->result)->link = from.link;

@@ -7,16 +7,6 @@
 
 static const char *const COMMON_KEYS[] = {"type", "backend", "when", NULL};
 
-static bool can_run_on(const bl_module *type, const char *backend) {
-  size_t length = strlen(backend);
-  for (const char *word = type->devices; word && *word; word += strspn(word, " ")) {
-    size_t n = strcspn(word, " ");
-    if (*word == '*' || (n == length && strncmp(word, backend, n) == 0)) return true;
-    word += n;
-  }
-  return false;
-}
-
 /* The job's `backend` applies to the modules that can use it; a module's own is a demand. */
 static bl_status choose_side(bl_setup *setup, bl_error *error) {
   bl_devices *devices = &setup->plan->devices;
@@ -26,9 +16,10 @@ static bl_status choose_side(bl_setup *setup, bl_error *error) {
   BL_TRY(bl_devices_open(devices, wanted, error));
   instance->side_chosen = strcmp(wanted, "auto") != 0;
   if (strcmp(wanted, devices->device[BL_HOST].backend->name) == 0) return BL_OK;
+  if (!instance->side_chosen && instance->type->follows) return BL_OK;
   if (!instance->side_chosen && instance->type->devices) BL_TRY(bl_devices_search(devices, error));
   const bl_backend *backend = devices->device[BL_DEVICE].backend;
-  if (backend && can_run_on(instance->type, backend->name)) {
+  if (backend && bl_module_runs_on(instance->type, backend->name)) {
     instance->side = BL_DEVICE;
   } else if (own && instance->side_chosen) {
     return BL_FAIL(error, BL_ERR_CONFIG, "a %s module cannot run on %s", instance->type->name,

@@ -1,6 +1,15 @@
 /* Which modules and columns a job needs, and which columns lie next to each other. */
 #include "plan/plan.h"
 
+const bl_instance **bl_plan_makers(const bl_plan *plan) {
+  const bl_instance **makers = BL_NEW(plan->arena, const bl_instance *, plan->schema.n_columns);
+  for (size_t m = 0; m < plan->n_instances; m++) {
+    const bl_instance *instance = plan->instances[m];
+    for (size_t i = 0; i < instance->n_outputs; i++) makers[instance->outputs[i]] = instance;
+  }
+  return makers;
+}
+
 static void mark_needed(bl_plan *plan) {
   bl_column_def *columns = plan->schema.columns;
   for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
@@ -81,7 +90,9 @@ static void make_blocks(bl_schema *schema) {
     bl_block *block = BL_PUSH(schema->arena, schema->blocks, schema->n_blocks);
     *block = (bl_block){.collection = def->collection,
                         .subset = def->subset,
-                        .row_bytes = bl_type_size(&def->type)};
+                        .row_bytes = bl_type_size(&def->type),
+                        .lot = BL_NO_BLOCK,
+                        .next = BL_NO_BLOCK};
     for (bl_column c = first; c != BL_NO_COLUMN; c = schema->columns[c].next) {
       schema->columns[c].block = (int)schema->n_blocks - 1;
       schema->columns[c].slot = block->n_columns++;
@@ -94,6 +105,7 @@ bl_status bl_plan_lay_out(bl_plan *plan, bl_error *error) {
   for (size_t collection = BL_EVENTS + 1; collection < plan->schema.n_collections; collection++) {
     BL_TRY(need_offsets(&plan->schema, (int)collection, error));
   }
+  bl_plan_place(plan);
   grant_wishes(plan, true);
   grant_wishes(plan, false);
   make_blocks(&plan->schema);

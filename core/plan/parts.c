@@ -6,9 +6,6 @@
 void bl_plan_push(bl_plan *plan, bl_instance *instance) {
   instance->index = plan->n_instances;
   *BL_PUSH(plan->arena, plan->instances, plan->n_instances) = instance;
-  for (size_t i = 0; i < instance->n_outputs; i++) {
-    plan->schema.columns[instance->outputs[i]].made_on = instance->side;
-  }
 }
 
 void bl_setup_done(bl_setup *setup) {
@@ -32,8 +29,15 @@ bl_setup bl_part_new(const bl_setup *whole, const bl_module *type) {
                         .type = type,
                         .self = bl_arena_alloc(plan->arena, 1, type->size),
                         .owner = whole->instance->owner,
+                        .role = BL_WORKS,
                         .subset = whole->instance->subset};
   return (bl_setup){.plan = plan, .instance = part};
+}
+
+bl_setup bl_part_as(const bl_setup *whole, const bl_module *type, bl_role role) {
+  bl_setup part = bl_part_new(whole, type);
+  part.instance->role = role;
+  return part;
 }
 
 void bl_part_add(const bl_setup *part) {

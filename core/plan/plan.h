@@ -9,6 +9,18 @@
 #include "io/source.h"
 #include "plan/devices.h"
 
+/* What decides an instance's side; see placement.c. All but the first see to the marks of missing
+ * values themselves, on that side. */
+typedef enum bl_role {
+  BL_AS_MODULE,
+  BL_WORKS,      /* a part, or a built-in module that is like one */
+  BL_CALCULATES, /* the same, with the graph runtime */
+  BL_COPIES,     /* its first input to its output, more or less */
+  BL_COUNTS      /* it reads only offsets, so it runs on each side that needs its one output */
+} bl_role;
+
+typedef enum bl_use { BL_USE_VALUES, BL_USE_ON_HOST, BL_USE_ROWS } bl_use;
+
 /* One module of the job, or a *part* that the planner has added for one, such as a conversion. */
 typedef struct bl_instance bl_instance;
 struct bl_instance {
@@ -22,8 +34,10 @@ struct bl_instance {
   size_t index;
   bl_side side;
   bool side_chosen; /* by the user, so it may not change */
+  bl_role role;
   bool needed;
   bl_column *inputs;
+  bl_use *uses; /* by input */
   size_t n_inputs;
   bl_column *required; /* the inputs in which no value may be missing */
   size_t n_required;
@@ -39,7 +53,8 @@ struct bl_instance {
 typedef enum bl_step_kind {
   BL_STEP_ACQUIRE,  /* `block` on `side` */
   BL_STEP_DROP,     /* `block` on `side` */
-  BL_STEP_TRANSFER, /* `column` to `side` */
+  BL_STEP_TRANSFER, /* `columns` to `side`, in one copy */
+  BL_STEP_MARKS,    /* those of `columns` to `side` */
   BL_STEP_WAIT,     /* for the device */
   BL_STEP_RUN,
   BL_STEP_RESUME,
@@ -51,7 +66,9 @@ typedef struct bl_step {
   const bl_instance *instance; /* that it is for; NULL for the sinks */
   bl_side side;
   int block;
-  bl_column column;
+  const bl_column *columns;
+  size_t n_columns;
+  bool optional; /* a wait that is left out if nothing is to come from the device */
 } bl_step;
 
 /* Columns that should form one tensor. */
@@ -124,6 +141,8 @@ BL_MUST_USE bl_status bl_plan_add_module(bl_plan *plan, size_t place, bl_error *
 BL_MUST_USE bl_status bl_plan_add_sinks(bl_plan *plan, bl_error *error);
 /* Marks the modules and columns that are needed, and puts the columns in blocks. */
 BL_MUST_USE bl_status bl_plan_lay_out(bl_plan *plan, bl_error *error);
+/* For that: settles the sides of the parts, and of the modules that follow their data. */
+void bl_plan_place(bl_plan *plan);
 BL_MUST_USE bl_status bl_plan_prepare(bl_plan *plan, bl_instance *instance, bl_error *error);
 void bl_plan_schedule(bl_plan *plan);
 /* After the last batch. */
@@ -136,6 +155,9 @@ static inline bool bl_instance_makes(const bl_instance *instance, int collection
   return false;
 }
 
+/* By column; NULL for the source's. */
+const bl_instance **bl_plan_makers(const bl_plan *plan);
+bool bl_module_runs_on(const bl_module *type, const char *backend);
 /* How many batches are in flight. */
 int bl_streams_for(int threads, bool device);
 /* The cores that this process has been granted. */

@@ -25,15 +25,6 @@ typedef struct column_list {
   size_t n;
 } column_list;
 
-static const bl_instance **find_makers(const bl_plan *plan) {
-  const bl_instance **makers = BL_NEW(plan->arena, const bl_instance *, plan->schema.n_columns);
-  for (size_t m = 0; m < plan->n_instances; m++) {
-    const bl_instance *instance = plan->instances[m];
-    for (size_t i = 0; i < instance->n_outputs; i++) makers[instance->outputs[i]] = instance;
-  }
-  return makers;
-}
-
 typedef struct tracer {
   const bl_plan *plan;
   const bl_instance **makers; /* by column; NULL for the source */
@@ -101,9 +92,9 @@ static void print_transfers(const bl_plan *plan, bl_side side, FILE *out) {
   bl_column *columns = NULL;
   size_t n = 0;
   for (const bl_step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
-    if (step->kind == BL_STEP_TRANSFER && step->side == side) {
-      *BL_PUSH(plan->arena, columns, n) = step->column;
-    }
+    if (step->kind != BL_STEP_TRANSFER || step->side != side) continue;
+    for (size_t i = 0; i < step->n_columns; i++)
+      *BL_PUSH(plan->arena, columns, n) = step->columns[i];
   }
   if (n && side == BL_DEVICE) {
     const bl_device *device = &plan->devices.device[side];
@@ -114,7 +105,7 @@ static void print_transfers(const bl_plan *plan, bl_side side, FILE *out) {
 
 void bl_plan_print(const bl_plan *plan, FILE *out) {
   const bl_source *source = &plan->source;
-  const bl_instance **makers = find_makers(plan);
+  const bl_instance **makers = bl_plan_makers(plan);
   fprintf(out, "source: %" PRId64 " events from %s", source->n_events, source->inputs[0].path);
   if (source->n_inputs > 1) fprintf(out, " and %zu more", source->n_inputs - 1);
   fprintf(out, "\n  %-10s up to %" PRId64 " events or %zu KiB\n", "batches", source->batch_events,
@@ -175,7 +166,7 @@ static void print_edges(const bl_plan *plan, const bl_instance **makers, const s
 }
 
 void bl_plan_print_dot(const bl_plan *plan, FILE *out) {
-  const bl_instance **makers = find_makers(plan);
+  const bl_instance **makers = bl_plan_makers(plan);
   size_t *nodes = BL_NEW(plan->arena, size_t, plan->n_instances);
   size_t node = 0;
   fputs("digraph job {\n  node [shape=box];\n", out);

@@ -22,13 +22,17 @@ bl_setup bl_setup_aside(bl_plan *plan, const char *name, const bl_node *node);
 /* Ends a set-up, and puts the place and the module before the message of a failure. */
 BL_MUST_USE bl_status bl_setup_conclude(bl_setup *setup, bl_status status, bl_error *error);
 
-/* ---- Parts. They run on the host, and see to the validity of their outputs themselves. ---- */
+/* ---- Parts. They see to the validity of their outputs themselves. ---- */
 
 /* Begins a part, with a zeroed `self`, for the events of `whole`. */
 bl_setup bl_part_new(const bl_setup *whole, const bl_module *type);
+/* The same, with another role than BL_WORKS. */
+bl_setup bl_part_as(const bl_setup *whole, const bl_module *type, bl_role role);
 /* Puts it in the plan, once its columns are declared. */
 void bl_part_add(const bl_setup *part);
 
+/* Declares an input as it is, of any subset. It may have missing values. */
+void bl_setup_add_use(bl_setup *setup, bl_column column, bl_use use);
 /* Declares an input that may have missing values, and gives its copy for the instance's events. */
 bl_column bl_setup_use(bl_setup *setup, bl_column column);
 /* bl_setup_input, for a column that has been found. */

@@ -4,29 +4,36 @@
 #include "modules/cast.h"
 #include "modules/rows.h"
 
-static void add_use(bl_setup *setup, bl_column column, bool nullable) {
+void bl_setup_add_use(bl_setup *setup, bl_column column, bl_use use) {
   bl_arena *arena = setup->plan->arena;
   bl_instance *instance = setup->instance;
+  size_t n = instance->n_inputs;
+  *BL_PUSH(arena, instance->uses, n) = use;
   *BL_PUSH(arena, instance->inputs, instance->n_inputs) = column;
-  if (!nullable) *BL_PUSH(arena, instance->required, instance->n_required) = column;
+}
+
+void bl_setup_on_host(bl_setup *setup, bl_column column) {
+  const bl_instance *instance = setup->instance;
+  for (size_t i = 0; i < instance->n_inputs; i++) {
+    if (instance->inputs[i] != column || instance->uses[i] != BL_USE_VALUES) continue;
+    instance->uses[i] = BL_USE_ON_HOST;
+    return; /* one that is declared twice can be on both sides */
+  }
 }
 
 bl_column bl_setup_use(bl_setup *setup, bl_column column) {
   column = bl_fetch(setup, column);
-  add_use(setup, column, true);
+  bl_setup_add_use(setup, column, BL_USE_VALUES);
   return column;
 }
 
-/* Plans a converted copy of a column, on the side where that is made. */
 static bl_column add_cast(bl_setup *setup, bl_column from, bl_dtype dtype) {
-  bl_setup part = bl_part_new(setup, &bl_cast_module);
-  bl_cast *cast = part.instance->self;
   bl_column_def def = *bl_setup_def(setup, from);
-  bool checked = bl_cast_can_overflow(def.type.dtype, dtype);
+  bl_setup part = bl_part_as(setup, bl_cast_module(def.type.dtype, dtype), BL_COPIES);
+  bl_cast *cast = part.instance->self;
   def.type.dtype = dtype;
-  part.instance->side = checked ? BL_HOST : def.made_on;
-  *cast = (bl_cast){bl_setup_use(&part, from),
-                    bl_setup_make(&part, def.name, def.collection, &def.type), def.name, checked};
+  cast->from = bl_setup_use(&part, from);
+  cast->to = bl_setup_make(&part, def.name, def.collection, &def.type);
   bl_column_def *copy = bl_setup_def(setup, cast->to);
   copy->origin = def.origin;
   copy->nullable = def.nullable;
@@ -55,7 +62,10 @@ bl_status bl_setup_use_as(bl_setup *setup, bl_column *column, bl_dtype dtype, bo
                    bl_setup_def(setup, *column)->name);
   }
   BL_TRY(bl_setup_convert(setup, column, dtype, error));
-  add_use(setup, *column, nullable);
+  bl_setup_add_use(setup, *column, BL_USE_VALUES);
+  if (!nullable) {
+    *BL_PUSH(setup->plan->arena, setup->instance->required, setup->instance->n_required) = *column;
+  }
   return BL_OK;
 }
 

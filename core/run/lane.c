@@ -159,8 +159,12 @@ static bl_status take_step(bl_lane *lane, const bl_step *step, bl_error *error) 
   switch (step->kind) {
   case BL_STEP_ACQUIRE: return bl_batch_acquire(batch, step->block, step->side, error);
   case BL_STEP_DROP: bl_batch_drop(batch, step->block, step->side); return BL_OK;
-  case BL_STEP_TRANSFER: return bl_batch_transfer(batch, step->column, step->side, error);
+  case BL_STEP_TRANSFER:
+    return bl_batch_transfer(batch, step->columns, step->n_columns, step->side, error);
+  case BL_STEP_MARKS:
+    return bl_batch_transfer_marks(batch, step->columns, step->n_columns, step->side, error);
   case BL_STEP_WAIT:
+    if (step->optional && !batch->expecting) return BL_OK;
     lane->waiting = !lane->waiting;
     return lane->waiting ? bl_batch_mark(batch, error) : bl_batch_await(batch, error);
   default: return run_module(lane, step->instance, step->kind, error);

@@ -23,18 +23,19 @@ static const bl_param PARAMS[] = {
     {0},
 };
 
-typedef struct state {
-  bl_query queries[BL_MAX_DIMENSIONS];
-  bl_room rows;
-} state;
-
 static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_lookup *m = self;
   BL_TRY(bl_lookup_bind(m, setup, error));
-  bl_row n_rows = m->fetched[0].from->n_rows;
-  bl_setup_note(setup, "table_rows", "%d", n_rows);
+  bl_setup_note(setup, "table_rows", "%d", m->fetched[0].from->n_rows);
   m->not_found = bl_setup_counter(setup, "not_found");
-  if (bl_setup_device(setup)->backend->host) return BL_OK;
+  return BL_OK;
+}
+
+static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
+  bl_lookup *m = self;
+  const bl_device *device = bl_setup_device(setup);
+  if (device->backend->host) return BL_OK;
+  bl_row n_rows = m->fetched[0].from->n_rows;
   int64_t row_bytes = (int64_t)m->fetched[0].from->row_bytes;
   for (size_t i = 1; i < m->n_fetched; i++) row_bytes += (int64_t)m->fetched[i].from->row_bytes;
   bl_row capacity =
@@ -44,13 +45,7 @@ static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   m->cache_spec.misses = bl_setup_counter(setup, "cache_misses");
   m->cache_spec.evictions = bl_setup_counter(setup, "cache_evictions");
   bl_setup_note(setup, "cache_rows", "%d", capacity);
-  return BL_OK;
-}
-
-static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
-  bl_lookup *m = self;
-  const bl_device *device = bl_setup_device(setup);
-  return device->backend->host ? BL_OK : bl_cache_new(device, &m->cache_spec, &m->cache, error);
+  return bl_cache_new(device, &m->cache_spec, &m->cache, error);
 }
 
 static void release(void *self) {
@@ -59,26 +54,20 @@ static void release(void *self) {
 
 static void state_release(const void *self, void *own) {
   (void)self;
-  free(((state *)own)->rows.data);
+  free(((bl_room *)own)->data);
 }
 
-static bl_status bring_queries(const void *self, void *own, bl_batch *batch, bl_error *error) {
-  const bl_lookup *m = self;
-  bl_query *queries = ((state *)own)->queries;
-  for (size_t d = 0; d < m->n_dimensions; d++) {
-    bl_tensor values = bl_batch_tensor(batch, m->inputs[d]);
-    queries[d] = (bl_query){values, bl_batch_valid(batch, m->inputs[d])};
-    if (m->cache) BL_TRY(bl_batch_to_host(batch, &values, false, &queries[d].values, error));
-  }
-  return BL_OK;
-}
-
-static bl_status find_rows(const bl_lookup *m, state *s, bl_batch *batch, int64_t n,
+static bl_status find_rows(const bl_lookup *m, bl_room *rows, bl_batch *batch, int64_t n,
                            bl_error *error) {
+  bl_query queries[BL_MAX_DIMENSIONS];
   int64_t failed = 0;
-  BL_TRY(bl_room_make(&s->rows, (size_t)n * sizeof(bl_row), error));
-  if (bl_index_find(m->index, s->queries, n, (bl_outside)m->outside, s->rows.data, &failed,
-                    error) == BL_OK) {
+  for (size_t d = 0; d < m->n_dimensions; d++) {
+    queries[d] =
+        (bl_query){bl_batch_host_tensor(batch, m->inputs[d]), bl_batch_valid(batch, m->inputs[d])};
+  }
+  BL_TRY(bl_room_make(rows, (size_t)n * sizeof(bl_row), error));
+  if (bl_index_find(m->index, queries, n, (bl_outside)m->outside, rows->data, &failed, error) ==
+      BL_OK) {
     return BL_OK;
   }
   bl_batch_blame_row(batch, m->inputs[0], failed);
@@ -87,10 +76,10 @@ static bl_status find_rows(const bl_lookup *m, state *s, bl_batch *batch, int64_
 
 static bl_status fetch_rows(const void *self, void *own, bl_batch *batch, bl_error *error) {
   const bl_lookup *m = self;
-  state *s = own;
-  int64_t n = s->queries[0].values.shape[0];
-  BL_TRY(find_rows(m, s, batch, n, error));
-  const bl_row *rows = s->rows.data;
+  bl_room *room = own;
+  int64_t n = bl_batch_host_tensor(batch, m->inputs[0]).shape[0];
+  BL_TRY(find_rows(m, room, batch, n, error));
+  const bl_row *rows = room->data;
   int64_t not_found = 0;
   for (int64_t i = 0; i < n; i++) not_found += rows[i] == 0;
   bl_batch_count(batch, m->not_found, not_found);
@@ -107,14 +96,14 @@ static const bl_module LOOKUP = {
     .description = "Fetches rows of a table, by keys or by bins",
     .params = PARAMS,
     .size = sizeof(bl_lookup),
-    .state_size = sizeof(state),
+    .state_size = sizeof(bl_room),
     .devices = BL_KERNEL_DEVICES,
     .setup = set_up,
     .prepare = prepare,
     .release = release,
     .state_release = state_release,
-    .batch = bring_queries,
-    .resume = fetch_rows,
+    .batch = fetch_rows,
+    .follows = true,
 };
 
 BL_PLUGIN({BL_MODULE, &LOOKUP});

@@ -119,6 +119,7 @@ static bl_status declare_inputs(binder *b, bl_error *error) {
                            error));
   for (size_t d = 0; d < m->n_dimensions; d++) {
     bl_type type = bl_setup_column(b->setup, m->inputs[d]).type;
+    bl_setup_on_host(b->setup, m->inputs[d]);
     bool key = d < count_entries(m->key);
     if (type.rank == 0 && !(key && bl_dtype_is_float(type.dtype))) continue;
     bl_setup_at(b->setup, b->expressions[d]);

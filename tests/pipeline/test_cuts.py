@@ -29,7 +29,7 @@ def batching(request):
     return "--batch-events", request.param, "--threads", 3
 
 
-def test_select_cuts_sorts_and_limits(cli, batching):
+def test_select_cuts_sorts_and_limits(cli, backend, batching):
     events = physics(cli)
     modules = {
         "a": select("Jet", "Good", where="Jet.pt > met / 2 and Jet.iso < 0.9"),
@@ -70,7 +70,7 @@ def test_select_cuts_sorts_and_limits(cli, batching):
     assert "Jet.pt > met / 2 and Jet.iso < 0.9" in result.stdout
 
 
-def test_links_follow_their_rows(cli, batching):
+def test_links_follow_their_rows(cli, backend, batching):
     events = physics(cli)
     modules = {
         "a": select("Jet", "Good", where="Jet.pt > 15", sort="Jet.eta"),
@@ -114,7 +114,7 @@ def test_a_stale_index_is_refused(cli, index):
     assert "declare it under the source's `links`" in cli.run(job(modules), code=2).stderr
 
 
-def test_the_muons_jet_in_real_events(cli, data):
+def test_the_muons_jet_in_real_events(cli, backend, data):
     modules = {
         "a": select("Jet", "GoodJet", where="Jet.pt > 30"),
         "new": define(Muon__x="GoodJet.pt[Muon.jetIdx]"),
@@ -185,7 +185,7 @@ def test_a_filter_that_nothing_passes(cli, backend):
     assert "0.0%" in result.stdout
 
 
-def test_a_failure_after_a_filter_names_the_input_event(cli):
+def test_a_failure_after_a_filter_names_the_input_event(cli, backend):
     events = physics(cli)
     modules = {"late": cut("event >= 50"), "a": {"type": "scale", "from": "Jet.iso", "to": "Jet.x"}}
     first = 50 + np.argmax(ak.any(ak.is_none(events.Jet.iso, axis=1), axis=1)[50:])
@@ -226,7 +226,7 @@ def test_bad_modules(cli, module, message):
 @pytest.mark.parametrize(
     "dtype", ["bool", "int8", "uint32", "int64", "uint64", "float16", "float32", "float64"]
 )
-def test_sorting_is_stable_for_every_dtype(cli, dtype):
+def test_sorting_is_stable_for_every_dtype(cli, backend, dtype):
     random = np.random.default_rng(1)
     counts = [0, 1, 2, 7, 8, 9, 40, 41, 64, 65, 129, 1000]
     if dtype.startswith("float"):

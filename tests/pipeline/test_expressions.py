@@ -43,7 +43,7 @@ def wrapped(angle):
     return (angle + np.pi) % (2 * np.pi) - np.pi
 
 
-def test_functions(cli):
+def test_functions(cli, backend):
     jet = physics(cli).Jet
     x, y, q = jet.eta, jet.phi, jet.q
     same = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan "
@@ -83,7 +83,7 @@ def test_functions(cli):
     assert dtypes["Jet: abs(Jet.q)"] == "int64"
 
 
-def test_random_integer_expressions_equal_pythons(cli):
+def test_random_integer_expressions_equal_pythons(cli, backend):
     draw = random.Random(1)
     events = physics(cli, 40)
     rows = [{"event": int(e.event), "n": len(e.Jet), "m": len(e.Muon)} for e in events]
@@ -118,7 +118,7 @@ def test_random_integer_expressions_equal_pythons(cli):
     check(cli, cases, before={"counts": define(n="count(Jet)", m="count(Muon)")})
 
 
-def test_every_dtype_in_every_operator(cli):
+def test_every_dtype_in_every_operator(cli, backend):
     dtypes = [
         "bool",
         "int8",
@@ -180,7 +180,7 @@ def test_every_dtype_in_every_operator(cli):
         np.testing.assert_allclose(found[name].to_numpy(), cases[text], rtol=1e-6, err_msg=text)
 
 
-def test_integers_are_exact_and_never_crash(cli):
+def test_integers_are_exact_and_never_crash(cli, backend):
     big = np.array([0, 1, 2**53 + 1, 2**63 + 5, 2**64 - 1], np.uint64)
     low = np.array([-(2**63), -7, 0, 7, 2**63 - 1])
     zero = np.array([-1, 0, 2, 0, 3])
@@ -212,7 +212,7 @@ def test_integers_are_exact_and_never_crash(cli):
 
 
 @pytest.mark.parametrize("batch", [1, 7, 1000])
-def test_indices_reductions_and_missing_values(cli, batch):
+def test_indices_reductions_and_missing_values(cli, backend, batch):
     events = physics(cli)
     jet, muon, track = events.Jet, events.Muon, events.Track
     first = ak.firsts(muon.pt)
@@ -280,7 +280,7 @@ def test_indices_reductions_and_missing_values(cli, batch):
     check(cli, cases, "--batch-events", batch, "--threads", 2)
 
 
-def test_arrays_and_odd_names(cli):
+def test_arrays_and_odd_names(cli, backend):
     grid = np.arange(5 * 2 * 3, dtype=np.float32).reshape(5, 2, 3)
     cells = ak.unflatten(ak.zip({"grid": grid, "e": np.arange(5.0) + 1}, depth_limit=1), [2, 0, 3])
     save(cli, Cell=cells, pos=grid[:3, 0], **{"odd name": np.arange(3), "a-b": np.ones(3)})
@@ -296,7 +296,7 @@ def test_arrays_and_odd_names(cli):
     assert found.same.to_list() == [1, 1, 1]
 
 
-def test_a_later_file_may_have_missing_values(cli):
+def test_a_later_file_may_have_missing_values(cli, backend):
     save(cli, "a.parquet", x=np.arange(2.0))
     save(cli, "b.parquet", x=ak.Array([None, 5.0]))
     cli.run(job({"new": define(y="x + 1", z="fill(x, -1)")}, files="?.parquet"))
@@ -363,12 +363,12 @@ def test_errors_point_at_their_place(cli):
         assert message in failed.stderr
 
 
-def test_the_longest_expression_runs(cli):
+def test_the_longest_expression_runs(cli, backend):
     events = physics(cli, 3)
     check(cli, {"+".join(["event"] * 1000): events.event * 1000})
 
 
-def test_real_events(cli, data):
+def test_real_events(cli, backend, data):
     cli.run(job({"new": define(odd="event % 2", lead="Muon.pt[0]")}, files=data / "ttbar.parquet"))
     assert ak.sum(output(cli).odd) == 97
     assert ak.sum(ak.is_none(output(cli).lead)) == 160

@@ -9,7 +9,7 @@
 #include "beamlet/arena.h"
 
 /* Rises whenever a public struct or function changes. A plugin with another number is refused. */
-#define BL_INTERFACE_VERSION 2
+#define BL_INTERFACE_VERSION 3
 
 typedef enum bl_kind {
   BL_MODULE,
