@@ -3,15 +3,20 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${here})
 
 beamlet_plugin(test_modules SOURCES modules/modules.c FOLDER ${here}/modules)
 beamlet_plugin(future SOURCES modules/future.c FOLDER ${here})
+beamlet_plugin(hoard SOURCES gpu/modules.c FOLDER ${here})
 if(BEAMLET_HAS_CUDA)
   beamlet_plugin(kernel_module SOURCES gpu/kernel_module.cu FOLDER ${here})
 endif()
 
-beamlet_plugin(async SOURCES async/backend.c async/engine.c async/streams.c FOLDER ${here}/async
+file(GLOB sources CONFIGURE_DEPENDS async/*.c)
+beamlet_plugin(async SOURCES ${sources} FOLDER ${here}/async
   PROVIDES backend:test engine:aot.test engine:torchscript.test)
 target_include_directories(async_plugin PRIVATE ../plugins/pytorch)
 target_compile_definitions(async_plugin PRIVATE BL_TORCH_VERSION="${BEAMLET_TORCH_VERSION}")
 target_link_libraries(async_plugin PRIVATE Threads::Threads)
+
+add_executable(sweep gpu/sweep.c)
+target_link_libraries(sweep PRIVATE Beamlet::core ${CMAKE_DL_LIBS})
 
 add_subdirectory(bench)
 add_subdirectory(fuzz)

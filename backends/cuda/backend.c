@@ -1,35 +1,67 @@
-/* The CUDA backend. The current device belongs to a thread, and libraries change it, so every
- * function sets it. */
+/* The CUDA backend, and with other names the HIP one. The current device belongs to a thread, and
+ * libraries change it, so every function sets it. */
 #include "beamlet/backend.h"
 
 #include <stdio.h>
+#include <string.h>
 
+#include "beamlet/gpu.h"
 #include "kernels.h"
 
 static bl_status checked(cudaError_t result, const char *call, bl_error *error) {
   if (result == cudaSuccess) return BL_OK;
-  return BL_FAIL(error, BL_ERR_DEVICE, "%s: %s", call, cudaGetErrorString(result));
+  (void)cudaGetLastError(); /* or a later launch would report it again */
+  return BL_FAIL(
+      error, BL_ERR_DEVICE, "%s: %s", call,
+      result == cudaErrorMemoryAllocation ? BL_OUT_OF_MEMORY : cudaGetErrorString(result));
 }
 
-#define CALL(function, ...) checked(function(__VA_ARGS__), #function, error)
+/* The detour gives the name after its renaming. */
+#define NAME_OF(function) #function
+#define CALL(function, ...) checked(function(__VA_ARGS__), NAME_OF(function), error)
 #define ON(device) BL_TRY(CALL(cudaSetDevice, (device)->index))
 
-static bl_status open_device(bl_device *device, bl_error *error) {
+#ifdef BL_HIP
+#define MAKER "AMD"
+static void name_architecture(bl_device *device, const struct cudaDeviceProp *properties) {
+  snprintf(device->architecture, sizeof device->architecture, "%.*s",
+           (int)strcspn(properties->gcnArchName, ":"), properties->gcnArchName);
+}
+#else
+#include <nvtx3/nvToolsExt.h>
+#define MAKER "NVIDIA"
+static void name_architecture(bl_device *device, const struct cudaDeviceProp *properties) {
+  snprintf(device->architecture, sizeof device->architecture, "sm_%d%d", properties->major,
+           properties->minor);
+}
+
+static void range_begin(const char *name) {
+  nvtxRangePushA(name);
+}
+
+static void range_end(void) {
+  nvtxRangePop();
+}
+#endif
+
+static bl_status count_devices(int *n_devices, bl_error *error) {
+#ifndef BL_HIP
   int driver = 0;
-  int count = 0;
-  struct cudaDeviceProp properties;
   BL_TRY(CALL(cudaDriverGetVersion, &driver));
   if (driver == 0) return BL_FAIL(error, BL_ERR_DEVICE, "this machine has no NVIDIA driver");
-  BL_TRY(CALL(cudaGetDeviceCount, &count));
-  if (device->index >= count) {
-    return BL_FAIL(error, BL_ERR_DEVICE, "there is no GPU %d: %d are visible", device->index,
-                   count);
-  }
+#endif
+  BL_TRY_IN(CALL(cudaGetDeviceCount, n_devices), error, "no " MAKER " GPU is visible");
+  return BL_OK;
+}
+
+static bl_status open_device(bl_device *device, bl_error *error) {
+  struct cudaDeviceProp properties;
   ON(device);
+  /* Libraries that wait for the device then sleep too. */
+  BL_TRY(CALL(cudaSetDeviceFlags, cudaDeviceScheduleBlockingSync));
   BL_TRY(CALL(cudaGetDeviceProperties, &properties, device->index));
   snprintf(device->description, sizeof device->description, "%.127s", properties.name);
-  snprintf(device->architecture, sizeof device->architecture, "sm_%d%d", properties.major,
-           properties.minor);
+  name_architecture(device, &properties);
   return checked(bl_cuda_check_kernels(), device->description, error);
 }
 
@@ -58,8 +90,7 @@ static bl_status stream_release(bl_stream *stream, bl_error *error) {
 
 static bl_status event_new(const bl_device *device, void **event, bl_error *error) {
   ON(device);
-  return CALL(cudaEventCreateWithFlags, (cudaEvent_t *)event,
-              cudaEventBlockingSync | cudaEventDisableTiming);
+  return CALL(cudaEventCreateWithFlags, (cudaEvent_t *)event, cudaEventBlockingSync);
 }
 
 static bl_status event_free(const bl_device *device, void *event, bl_error *error) {
@@ -75,6 +106,15 @@ static bl_status event_record(const bl_stream *stream, void *event, bl_error *er
 static bl_status event_wait(const bl_device *device, void *event, bl_error *error) {
   ON(device);
   return CALL(cudaEventSynchronize, event);
+}
+
+static bl_status elapsed(const bl_device *device, void *from, void *to, double *seconds,
+                         bl_error *error) {
+  float milliseconds = 0;
+  ON(device);
+  BL_TRY(CALL(cudaEventElapsedTime, &milliseconds, from, to));
+  *seconds = 1e-3 * milliseconds;
+  return BL_OK;
 }
 
 static bl_status stream_wait(const bl_stream *stream, void *event, bl_error *error) {
@@ -102,8 +142,9 @@ static bl_status count_nonfinite(const bl_stream *stream, const bl_tensor *value
   return CALL(bl_cuda_count_nonfinite, stream->handle, values, count);
 }
 
-static const bl_backend CUDA = {
-    .name = "cuda",
+static const bl_backend GPU = {
+    .name = BL_GPU_NAME,
+    .count = count_devices,
     .open = open_device,
     .alloc = alloc,
     .free = free_memory,
@@ -113,10 +154,15 @@ static const bl_backend CUDA = {
     .event_free = event_free,
     .event_record = event_record,
     .event_wait = event_wait,
+    .elapsed = elapsed,
     .stream_wait = stream_wait,
+#ifndef BL_HIP
+    .range_begin = range_begin,
+    .range_end = range_end,
+#endif
     .copy = copy,
     .convert = convert,
     .count_nonfinite = count_nonfinite,
 };
 
-BL_PLUGIN({BL_BACKEND, &CUDA});
+BL_PLUGIN({BL_BACKEND, &GPU});

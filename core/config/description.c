@@ -6,7 +6,7 @@
 #include "config/params.h"
 #include "config/yaml.h"
 
-enum { MAX_THREADS = 1024, MAX_BATCH_EVENTS = 1 << 30, MAX_DEVICE = 1023 };
+enum { MAX_THREADS = 1024, MAX_BATCH_EVENTS = 1 << 30 };
 
 static const bl_param PARAMS[] = {
     BL_PARAM(bl_description, source, NODE, "where the events come from"),
@@ -28,21 +28,6 @@ static bl_status read_count(const bl_node *root, const char *key, int most, int6
   }
   return BL_FAIL(error, BL_ERR_CONFIG, "%s: '%s' takes auto or a whole number from 1 to %d",
                  node->where, key, most);
-}
-
-static bl_status read_device(const bl_node *root, int *device, bl_error *error) {
-  const bl_node *node = bl_node_get(root, "devices");
-  const bl_node *const *numbers = NULL;
-  size_t n = 0;
-  int64_t index = 0;
-  if (!node) return BL_OK;
-  BL_TRY(bl_node_texts(&node, &numbers, &n, error));
-  if (n != 1 || !bl_parse_int(numbers[0]->text, &index) || index < 0 || index > MAX_DEVICE) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s: 'devices' takes the number of one device, as in [1]",
-                   node->where);
-  }
-  *device = (int)index;
-  return BL_OK;
 }
 
 /* Takes an empty list for an empty mapping. */
@@ -67,5 +52,5 @@ bl_status bl_description_read(bl_arena *arena, const char *path, const bl_job_op
   BL_TRY(check_named(&description->sinks, error));
   BL_TRY(read_count(root, "threads", MAX_THREADS, &description->threads, error));
   BL_TRY(read_count(root, "batch_events", MAX_BATCH_EVENTS, &description->batch_events, error));
-  return read_device(root, &description->device, error);
+  return BL_OK;
 }

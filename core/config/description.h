@@ -14,7 +14,6 @@ typedef struct bl_description {
   const bl_node *sinks;   /* a mapping, or NULL */
   const bl_node *plugins;
   const char *backend;
-  int device;
   int64_t threads;      /* 0 for auto */
   int64_t batch_events; /* 0 for auto */
 } bl_description;

@@ -4,6 +4,7 @@
 #include "base/registry.h"
 #include "config/params.h"
 #include "modules/cut.h"
+#include "plan/twins.h"
 
 static const char *const COMMON_KEYS[] = {"type", "backend", "when", NULL};
 
@@ -71,8 +72,9 @@ static bl_status bind_columns(bl_setup *setup, bl_error *error) {
 }
 
 static bl_status set_up(bl_setup *setup, bl_error *error) {
-  const bl_instance *instance = setup->instance;
+  bl_instance *instance = setup->instance;
   BL_TRY(choose_side(setup, error));
+  instance->side_chosen |= setup->gpu > 0; /* a twin stays where the first is */
   BL_TRY(bl_narrow(setup, bl_setup_param(setup, "when"), error));
   BL_TRY(bind_columns(setup, error));
   setup->at = NULL;
@@ -128,6 +130,23 @@ bl_status bl_plan_module_files(bl_plan *plan, size_t place, bl_error *error) {
   return BL_OK;
 }
 
+bl_status bl_setup_module(bl_setup *setup, size_t place, bl_error *error) {
+  bl_plan *plan = setup->plan;
+  bl_instance *instance = setup->instance;
+  const bl_param *params = instance->type->params;
+  void *self = bl_arena_alloc(plan->arena, 1, instance->type->size);
+  BL_TRY(bl_params_parse(params, instance->node, COMMON_KEYS, instance->name, self, error));
+  for (size_t i = 0; params && params[i].name; i++) {
+    const bl_output *output = plan->module_files[place][i];
+    if (output) *(const char **)((char *)self + params[i].offset) = output->temporary;
+  }
+  instance->self = self;
+  instance->notes = json_object();
+  bl_status status = set_up(setup, error);
+  bl_setup_done(setup); /* even to be released only */
+  return bl_setup_conclude(setup, status, error);
+}
+
 bl_status bl_plan_add_module(bl_plan *plan, size_t place, bl_error *error) {
   const bl_node *node = plan->description.modules->items[place];
   bl_instance *instance = BL_NEW(plan->arena, bl_instance, 1);
@@ -135,21 +154,14 @@ bl_status bl_plan_add_module(bl_plan *plan, size_t place, bl_error *error) {
       .name = node->key, .node = node, .owner = instance, .listed = true, .subset = plan->subset};
   BL_TRY(find_type(plan, node, &instance->type, error));
   BL_TRY(check_type(plan, instance->type, error));
-  const bl_param *params = instance->type->params;
-  instance->self = bl_arena_alloc(plan->arena, 1, instance->type->size);
-  BL_TRY(bl_params_parse(params, node, COMMON_KEYS, instance->name, instance->self, error));
-  for (size_t i = 0; params && params[i].name; i++) {
-    const bl_output *output = plan->module_files[place][i];
-    if (output) *(const char **)((char *)instance->self + params[i].offset) = output->temporary;
-  }
-  instance->notes = json_object();
-  bl_setup setup = {.plan = plan, .instance = instance};
-  bl_status status = set_up(&setup, error);
-  bl_setup_done(&setup); /* even to be released only */
-  return bl_setup_conclude(&setup, status, error);
+  bl_twins_before_setup(plan, instance);
+  bl_status status = bl_setup_module(&(bl_setup){.plan = plan, .instance = instance}, place, error);
+  bl_twins_after_setup(instance);
+  return status;
 }
 
 bl_status bl_plan_prepare(bl_plan *plan, bl_instance *instance, bl_error *error) {
+  bl_twins_before_prepare(plan, instance);
   if (!instance->type->prepare) return BL_OK;
   bl_setup setup = {.plan = plan, .instance = instance};
   return bl_setup_conclude(&setup, instance->type->prepare(instance->self, &setup, error), error);

@@ -3,6 +3,7 @@
 #include "base/registry.h"
 #include "config/node.h"
 #include "plan/totals.h"
+#include "plan/twins.h"
 
 static size_t count_entries(const bl_node *map) {
   return map ? map->n_items : 0;
@@ -22,7 +23,8 @@ static bl_status load_plugins(bl_plan *plan, bl_error *error) {
 static bl_status open_devices(bl_plan *plan, bl_error *error) {
   const bl_description *description = &plan->description;
   const bl_node *backend = bl_node_get(description->root, "backend");
-  BL_TRY(bl_devices_init(&plan->devices, plan->arena, plan->registry, description->device, error));
+  BL_TRY(bl_devices_init(&plan->devices, plan->arena, plan->registry,
+                         bl_node_get(description->root, "devices"), error));
   bl_status status = bl_devices_open(&plan->devices, description->backend, error);
   if (status == BL_ERR_CONFIG) bl_error_prefix(error, "%s", backend->where);
   return status;
@@ -45,9 +47,12 @@ static bl_status open_files(bl_plan *plan, const bl_job_options *options, bl_err
   if (options->report) {
     BL_TRY(bl_files_add_output(&plan->files, options->report, &plan->report, error));
   }
+  bl_output *trace = NULL;
+  if (options->trace) BL_TRY(bl_files_add_output(&plan->files, options->trace, &trace, error));
   BL_TRY(bl_files_add_input(&plan->files, description->path, error));
   BL_TRY(bl_source_identify(&plan->source, plan->registry, &plan->files, error));
   if (!options->check_only) BL_TRY(bl_files_claim(&plan->files, error));
+  if (trace && !options->check_only) BL_TRY(bl_trace_new(plan->arena, trace, &plan->trace, error));
   BL_TRY(bl_source_survey(&plan->source, options, error));
   for (size_t i = 0; i < plan->n_sinks; i++) {
     BL_TRY(bl_sink_check_copies(&plan->sinks[i], &plan->source, error));
@@ -89,9 +94,10 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
   bool device = false;
   for (size_t i = 0; i < plan->n_instances; i++)
     device |= plan->instances[i]->needed && plan->instances[i]->side == BL_DEVICE;
-  plan->n_streams = bl_streams_for(plan->threads, device);
   BL_TRY(bl_source_plan(&plan->source, description->batch_events, device, error));
   BL_TRY(prepare_modules(plan, error));
+  BL_TRY(bl_twins_make(plan, error));
+  plan->n_streams = bl_devices_lanes(plan->threads, plan->devices.n_used);
   bl_plan_schedule(plan);
   return BL_OK;
 }
@@ -101,6 +107,7 @@ void bl_plan_release(bl_plan *plan) {
   bl_source_release(&plan->source);
   for (size_t i = plan->n_instances; i-- > 0;) {
     bl_instance *instance = plan->instances[i];
+    bl_twins_release(instance);
     if (instance->type->release) instance->type->release(instance->self);
     json_decref(instance->notes);
   }
@@ -109,6 +116,7 @@ void bl_plan_release(bl_plan *plan) {
   }
   json_decref(plan->known);
   bl_devices_release(&plan->devices);
+  bl_trace_release(plan->trace);
   bl_files_release(&plan->files);
   bl_arena_free(plan->arena);
 }

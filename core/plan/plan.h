@@ -7,6 +7,7 @@
 #include "config/description.h"
 #include "io/sink.h"
 #include "io/source.h"
+#include "io/trace.h"
 #include "plan/devices.h"
 
 /* What decides an instance's side; see placement.c. All but the first see to the marks of missing
@@ -20,6 +21,7 @@ typedef enum bl_role {
 } bl_role;
 
 typedef enum bl_use { BL_USE_VALUES, BL_USE_ON_HOST, BL_USE_ROWS } bl_use;
+typedef struct bl_twins bl_twins;
 
 /* One module of the job, or a *part* that the planner has added for one, such as a conversion. */
 typedef struct bl_instance bl_instance;
@@ -48,6 +50,7 @@ struct bl_instance {
   const char **counters; /* the names of its own; NULL for those of the cut-flow */
   size_t n_counters;
   json_t *notes;
+  bl_twins *twins; /* for further GPUs, or NULL */
 };
 
 typedef enum bl_step_kind {
@@ -90,6 +93,7 @@ typedef struct bl_cut {
 
 typedef struct bl_shared {
   const char *key;
+  size_t gpu; /* whose modules share it */
   void *object;
   void (*release)(void *object);
 } bl_shared;
@@ -100,6 +104,7 @@ typedef struct bl_plan {
   bl_registry *registry;
   bl_files files;
   bl_output *report;
+  bl_trace *trace; /* NULL unless it is wanted */
   bl_devices devices;
   bl_schema schema;
   bl_source source;
@@ -158,8 +163,6 @@ static inline bool bl_instance_makes(const bl_instance *instance, int collection
 /* By column; NULL for the source's. */
 const bl_instance **bl_plan_makers(const bl_plan *plan);
 bool bl_module_runs_on(const bl_module *type, const char *backend);
-/* How many batches are in flight. */
-int bl_streams_for(int threads, bool device);
 /* The cores that this process has been granted. */
 int bl_granted_threads(void);
 

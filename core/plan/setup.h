@@ -7,6 +7,7 @@
 struct bl_setup {
   bl_plan *plan;
   bl_instance *instance;
+  size_t gpu;        /* the number of the one that it is for; not 0 only for a twin */
   const bl_node *at; /* what a message is about */
   bl_schema no_columns;
   bl_batch *batch; /* made on request */

@@ -74,9 +74,3 @@ int bl_granted_threads(void) {
   }
   return (int)limit_by_cgroups(threads);
 }
-
-/* Spare batches let a thread go on while an earlier batch holds up the output, or is on the
- * device. */
-int bl_streams_for(int threads, bool device) {
-  return device || threads > 1 ? 3 * threads : 1;
-}

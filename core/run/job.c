@@ -63,6 +63,7 @@ bl_status bl_job_run(bl_job *job, bl_error *error) {
   job->ran = true;
   bl_totals totals = {0};
   BL_TRY(bl_loop_run(plan, &job->options, &job->stop, &totals, error));
+  BL_TRY(bl_trace_close(plan->trace, error));
   job->report = bl_report(plan, &totals, bl_now() - job->start);
   job->report_text = json_dumps(job->report, JSON_INDENT(2));
   if (!job->report_text) return BL_FAIL(error, BL_ERR_DEVICE, "out of memory");

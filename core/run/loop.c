@@ -3,6 +3,7 @@
  * which bounds the memory. */
 #include "run/loop.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,10 +83,12 @@ static bool try_read(loop *l) {
   l->reading = true;
   unlock(l);
   lane->step = 0;
+  double began = bl_trace_now(l->plan->trace);
   bl_status status =
       atomic_load(l->stop)
           ? BL_FAIL(&error, BL_ERR_STOPPED, "stopped before the end; nothing was written")
           : bl_source_read(&l->plan->source, &lane->batch, &l->workers, &lane->place, &error);
+  bl_trace_thread(l->plan->trace, "read", began);
   lock(l);
   l->reading = false;
   note(l, batch, status, &error);
@@ -97,11 +100,18 @@ static bool try_read(loop *l) {
   return true;
 }
 
-/* A thread with nothing else to do sleeps on the device's oldest batch. */
+/* A thread with nothing else to do sleeps on the parked batch whose turn it is. */
 static bool try_resume(loop *l) {
   if (l->n_parked == 0) return false;
-  int64_t batch = l->n_written;
-  while (slot_of(l, batch)->phase != PARKED) batch++;
+  int64_t batch = -1;
+  double least = INFINITY;
+  for (int64_t b = l->n_written; b < l->n_read; b++) {
+    double turn = slot_of(l, b)->phase == PARKED ? bl_lane_turn(&slot_of(l, b)->lane) : INFINITY;
+    if (turn >= least) continue;
+    least = turn;
+    batch = b;
+  }
+  if (batch < 0) return false;
   l->n_parked--;
   advance(l, batch);
   return true;
@@ -131,8 +141,10 @@ static bool try_write(loop *l) {
     bl_error error;
     l->writing = true;
     unlock(l);
+    double began = bl_trace_now(l->plan->trace);
     bl_status status =
         last ? bl_outputs_finish(&l->outputs, &error) : write_batch(l, &s->lane, &error);
+    bl_trace_thread(l->plan->trace, last ? "close" : "write", began);
     lock(l);
     l->writing = false;
     note(l, l->n_written, status, &error);

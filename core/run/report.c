@@ -29,6 +29,9 @@ static void add_tally(json_t *module, const bl_instance *instance, const bl_tall
     json_object_set_new(module, instance->counters[i],
                         json_integer(counters[BL_FIRST_OWN_COUNTER + i]));
   }
+  if (instance->side == BL_DEVICE || tally->device_seconds > 0) {
+    json_object_set_new(module, "device_seconds", json_real(tally->device_seconds));
+  }
   json_object_update_new(
       module, json_pack("{sf sI sI sI}", "seconds", tally->seconds, "calls",
                         (json_int_t)(is_model ? counters[BL_CALLS] : tally->callbacks),
@@ -102,6 +105,29 @@ static json_t *defaults_used(const bl_source *source) {
   return used;
 }
 
+static json_t *describe_gpu(const bl_gpu *gpu) {
+  const bl_device *device = gpu->device;
+  if (gpu->why_unused) {
+    return json_pack("{si so?}", "device", device->index, "why_unused",
+                     json_string(gpu->why_unused));
+  }
+  bl_usage usage = gpu->gate ? gpu->gate->usage : (bl_usage){0};
+  return json_pack("{si ss so? sI sI sf sf sI si}", "device", device->index, "backend",
+                   device->backend->name, "name", json_string(device->description), "batches",
+                   (json_int_t)usage.batches, "peak_memory_bytes", (json_int_t)gpu->stock.peak,
+                   "to_device_seconds", usage.copy_seconds[BL_DEVICE], "to_host_seconds",
+                   usage.copy_seconds[BL_HOST], "out_of_memory", (json_int_t)usage.shortages,
+                   "batches_at_once", usage.least_at_once);
+}
+
+static json_t *describe_gpus(const bl_devices *devices) {
+  json_t *gpus = json_array();
+  for (size_t i = 0; devices->n_used && i < devices->n_gpus; i++) {
+    json_array_append_new(gpus, describe_gpu(devices->gpus[i]));
+  }
+  return gpus;
+}
+
 json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds) {
   json_t *sinks = json_object();
   for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
@@ -111,6 +137,10 @@ json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds) 
                   (json_int_t)sink->n_files, "events_written", (json_int_t)sink->n_events));
   }
   json_t *report = describe(plan, totals);
+  json_object_set_new(report, "devices", describe_gpus(&plan->devices));
+  if (bl_trace_cut_after(plan->trace) > 0) {
+    json_object_set_new(report, "trace_cut_after", json_real(bl_trace_cut_after(plan->trace)));
+  }
   json_object_set_new(report, "cutflow", cut_flow(plan, totals));
   json_object_set_new(report, "totals", bl_totals_json(&plan->source, false));
   json_object_set_new(report, "defaults", defaults_used(&plan->source));

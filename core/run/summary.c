@@ -73,13 +73,17 @@ static void print_modules(const json_t *report, FILE *out) {
   json_t *module = NULL;
   size_t i = 0;
   if (json_object_size(modules)) {
-    fprintf(out, "  %-16s %-12s %-8s %-7s %10s %9s %13s\n", "module", "type", "backend", "engine",
-            "calls", "seconds", "bytes copied");
+    fprintf(out, "  %-16s %-12s %-8s %-7s %10s %9s %13s%s\n", "module", "type", "backend", "engine",
+            "calls", "seconds", "bytes copied",
+            json_array_size(json_object_get(report, "devices")) ? "  device seconds" : "");
   }
   json_object_foreach(modules, name, module) {
-    fprintf(out, "  %-16s %-12s %-8s %-7s %10.0f %9.3f %13.0f\n", name, text(module, "type"),
+    fprintf(out, "  %-16s %-12s %-8s %-7s %10.0f %9.3f %13.0f", name, text(module, "type"),
             text(module, "backend"), text(module, "engine"), number(module, "calls"),
             number(module, "seconds"), number(module, "input_bytes_copied"));
+    if (json_object_get(module, "device_seconds"))
+      fprintf(out, " %15.3f", number(module, "device_seconds"));
+    fputc('\n', out);
   }
   json_object_foreach(modules, name, module) {
     if (number(module, "nonfinite_outputs") > 0) {
@@ -98,9 +102,25 @@ static void print_modules(const json_t *report, FILE *out) {
   }
 }
 
+static void print_device(const json_t *device, FILE *out) {
+  fprintf(out, "  device %.0f", number(device, "device"));
+  if (json_object_get(device, "why_unused")) {
+    fprintf(out, " was not used: %s\n", text(device, "why_unused"));
+    return;
+  }
+  fprintf(out, " (%s): %.0f batches in %.0f MiB; copies took %.3f s there and %.3f s back\n",
+          text(device, "name"), number(device, "batches"),
+          number(device, "peak_memory_bytes") / (1 << 20), number(device, "to_device_seconds"),
+          number(device, "to_host_seconds"));
+  if (number(device, "out_of_memory") == 0) return;
+  fprintf(out, "    it ran out of memory, and went down to %.0f at once; lower `batch_events`\n",
+          number(device, "batches_at_once"));
+}
+
 void bl_print_summary(const json_t *report, FILE *out) {
   const char *name = NULL;
-  json_t *sink = NULL;
+  json_t *sink = NULL, *device = NULL;
+  size_t i = 0;
   double threads = number(report, "threads");
   fprintf(out, "%.0f events in %.3f s (%.0f events/s) on %.0f thread%s; %.2f s in all, ",
           number(report, "events_read"), number(report, "loop_seconds"),
@@ -109,6 +129,11 @@ void bl_print_summary(const json_t *report, FILE *out) {
   fprintf(out, "peak memory %.0f MiB\n", number(report, "peak_memory_bytes") / (1 << 20));
   print_source(report, out);
   print_modules(report, out);
+  json_array_foreach(json_object_get(report, "devices"), i, device) print_device(device, out);
+  if (json_object_get(report, "trace_cut_after")) {
+    fprintf(out, "  the trace was full, and ends after %.1f s\n",
+            number(report, "trace_cut_after"));
+  }
   print_cut_flow(json_object_get(report, "cutflow"), out);
   json_object_foreach(json_object_get(report, "sinks"), name, sink) {
     fprintf(out, "  %s wrote %.0f events to %s\n", name, number(sink, "events_written"),

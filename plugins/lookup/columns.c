@@ -103,7 +103,7 @@ static bl_status load(bl_setup *setup, bl_reader *reader, const char *identity,
   }
   for (const bl_wanted *w = wanted; w < wanted + n_wanted; w++) {
     const char *key = bl_arena_printf(arena, "column %s of table %s", w->name, identity);
-    void **shared = bl_setup_shared(setup, key, release_column);
+    void **shared = bl_setup_shared_host(setup, key, release_column);
     if (!*shared) {
       bl_setup_at(setup, w->node);
       BL_TRY(find_branch(reader, w->name, &picked[n_fresh], error));

@@ -154,7 +154,7 @@ static bl_status share_index(binder *b, const char *table, bl_error *error) {
     key = bl_arena_printf(b->arena, "%s %s %p %p", key, d->name, (const void *)d->low,
                           (const void *)d->high);
   }
-  void **shared = bl_setup_shared(b->setup, key, bl_index_free);
+  void **shared = bl_setup_shared_host(b->setup, key, bl_index_free);
   if (!*shared) {
     BL_TRY_IN(bl_index_new(m->dimensions, m->n_dimensions, (bl_index **)shared, error), error, "%s",
               m->table);

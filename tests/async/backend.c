@@ -1,4 +1,5 @@
 /* The test device's memory and kernels. The kernels are those of a GPU, compiled for the host. */
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,22 +8,18 @@
 #include "beamlet/kernel.h"
 #include "device.h"
 
-enum { N_DEVICES = 2, TAG_SHIFT = 52, RUBBISH = 0xff };
+enum { MOST_DEVICES = 8, TAG_SHIFT = 52, RUBBISH = 0xff };
 
-typedef struct pinned {
-  struct pinned *next;
+/* What `alloc` has given. */
+typedef struct buffer {
+  struct buffer *next;
   char *start;
   size_t bytes;
-} pinned;
+} buffer;
 
-static pthread_mutex_t pinned_lock = PTHREAD_MUTEX_INITIALIZER;
-static pinned *all_pinned;
-
-static void require(bool condition, const char *mistake) {
-  if (condition) return;
-  fprintf(stderr, "the test device was given %s\n", mistake);
-  abort();
-}
+static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;
+static buffer *buffers[2]; /* by bl_memory */
+static size_t bytes_used[MOST_DEVICES];
 
 /* An address with these bits set is no valid address on the host. */
 static uintptr_t tag_of(const bl_device *device) {
@@ -31,7 +28,7 @@ static uintptr_t tag_of(const bl_device *device) {
 
 static void *alloc_rubbish(size_t bytes) {
   void *data = NULL;
-  require(posix_memalign(&data, BL_ALIGNMENT, bytes + !bytes) == 0, "too large a size");
+  async_require(posix_memalign(&data, BL_ALIGNMENT, bytes + !bytes) == 0, "too large a size");
   return memset(data, RUBBISH, bytes);
 }
 
@@ -40,24 +37,30 @@ void *async_alloc(const bl_device *device, size_t bytes) {
 }
 
 void *async_real(const bl_device *device, const void *address) {
-  require((uintptr_t)address >> TAG_SHIFT << TAG_SHIFT == tag_of(device),
-          "memory that is not its own");
+  async_require((uintptr_t)address >> TAG_SHIFT << TAG_SHIFT == tag_of(device),
+                "memory that is not its own");
   return (char *)address - tag_of(device);
 }
 
 /* With the lock held. */
-static pinned **find_pinned(const char *data, size_t bytes) {
-  pinned **link = &all_pinned;
+static buffer **find_buffer(bl_memory memory, const char *data, size_t bytes) {
+  buffer **link = &buffers[memory];
   while (*link && (data < (*link)->start || data + bytes > (*link)->start + (*link)->bytes)) {
     link = &(*link)->next;
   }
-  require(*link, "host memory that is not pinned");
+  async_require(*link, memory == BL_MEMORY_PINNED ? "host memory that is not pinned"
+                                                  : "memory that it has not allocated");
   return link;
 }
 
+static bl_status count_devices(int *n_devices, bl_error *error) {
+  async_begin_job();
+  *n_devices = (int)async_setting("BEAMLET_TEST_DEVICES", 1);
+  async_require(*n_devices <= MOST_DEVICES, "too many devices");
+  return async_may_fail("count", error);
+}
+
 static bl_status open_device(bl_device *device, bl_error *error) {
-  if (device->index >= N_DEVICES)
-    return BL_FAIL(error, BL_ERR_DEVICE, "there is no device %d", device->index);
   snprintf(device->description, sizeof device->description, "test device %d", device->index);
   return async_may_fail("open", error);
 }
@@ -65,29 +68,44 @@ static bl_status open_device(bl_device *device, bl_error *error) {
 static bl_status alloc(const bl_device *device, bl_memory memory, size_t bytes, void **data,
                        bl_error *error) {
   BL_TRY(async_may_fail("alloc", error));
-  *data = memory == BL_MEMORY_DEVICE ? async_alloc(device, bytes) : alloc_rubbish(bytes);
-  if (memory == BL_MEMORY_DEVICE) return BL_OK;
-  pinned *entry = alloc_rubbish(sizeof *entry);
-  pthread_mutex_lock(&pinned_lock);
-  *entry = (pinned){all_pinned, *data, bytes};
-  all_pinned = entry;
-  pthread_mutex_unlock(&pinned_lock);
-  return BL_OK;
+  bytes += !bytes;
+  size_t own = memory == BL_MEMORY_DEVICE ? bytes : 0;
+  size_t most = (size_t)async_setting("BEAMLET_TEST_MEMORY", LONG_MAX);
+  pthread_mutex_lock(&buffers_lock);
+  bool fits = bytes_used[device->index] + own <= most;
+  if (fits) {
+    buffer *entry = alloc_rubbish(sizeof *entry);
+    *data = memory == BL_MEMORY_DEVICE ? async_alloc(device, bytes) : alloc_rubbish(bytes);
+    *entry = (buffer){buffers[memory], *data, bytes};
+    buffers[memory] = entry;
+    bytes_used[device->index] += own;
+    async_hold(1);
+  }
+  pthread_mutex_unlock(&buffers_lock);
+  return fits ? BL_OK : BL_FAIL(error, BL_ERR_DEVICE, "alloc: " BL_OUT_OF_MEMORY);
 }
 
 static bl_status free_memory(const bl_device *device, bl_memory memory, void *data,
                              bl_error *error) {
-  (void)error;
-  if (memory == BL_MEMORY_PINNED) {
-    pthread_mutex_lock(&pinned_lock);
-    pinned **link = find_pinned(data, 1);
-    pinned *entry = *link;
-    *link = entry->next;
-    free(entry);
-    pthread_mutex_unlock(&pinned_lock);
-  }
+  pthread_mutex_lock(&buffers_lock);
+  buffer **link = find_buffer(memory, data, 1);
+  buffer *entry = *link;
+  *link = entry->next;
+  if (memory == BL_MEMORY_DEVICE) bytes_used[device->index] -= entry->bytes;
+  pthread_mutex_unlock(&buffers_lock);
+  free(entry);
   free(memory == BL_MEMORY_PINNED ? data : async_real(device, data));
-  return BL_OK;
+  async_hold(-1);
+  return async_may_fail("free", error);
+}
+
+static void log_copy(bl_direction direction, size_t bytes) {
+  const char *path = getenv("BEAMLET_TEST_COPIES");
+  if (!path) return;
+  FILE *file = fopen(path, "ae");
+  async_require(file, "a log of copies that it cannot write");
+  fprintf(file, "%s %zu\n", direction == BL_TO_DEVICE ? "to_device" : "to_host", bytes);
+  fclose(file);
 }
 
 typedef struct copying {
@@ -107,9 +125,10 @@ static bl_status copy(const bl_stream *stream, bl_direction direction, void *to,
                       size_t bytes, bl_error *error) {
   BL_TRY(async_may_fail("copy", error));
   bool up = direction == BL_TO_DEVICE;
-  pthread_mutex_lock(&pinned_lock);
-  find_pinned(up ? from : to, bytes);
-  pthread_mutex_unlock(&pinned_lock);
+  pthread_mutex_lock(&buffers_lock);
+  find_buffer(BL_MEMORY_PINNED, up ? from : to, bytes);
+  pthread_mutex_unlock(&buffers_lock);
+  log_copy(direction, bytes);
   copying c = {up ? async_real(stream->device, to) : to,
                up ? from : async_real(stream->device, from), bytes};
   async_enqueue(stream, run_copy, &c, sizeof c);
@@ -171,7 +190,7 @@ static bl_status launch(const bl_module_kernel *kernel, const bl_stream *stream,
                         const void *arguments, bl_error *error) {
   BL_TRY(async_may_fail("launch", error));
   launching l = {.on_host = kernel->on_host, .n = n};
-  require(kernel->size <= sizeof l.arguments, "too many bytes of arguments");
+  async_require(kernel->size <= sizeof l.arguments, "too many bytes of arguments");
   memcpy(l.arguments, arguments, kernel->size);
   for (size_t i = 0; i < kernel->n_arguments; i++) {
     if (kernel->pointers[i] < 0) continue;
@@ -184,6 +203,7 @@ static bl_status launch(const bl_module_kernel *kernel, const bl_stream *stream,
 
 const bl_backend async_backend = {
     .name = "test",
+    .count = count_devices,
     .open = open_device,
     .alloc = alloc,
     .free = free_memory,
@@ -193,6 +213,7 @@ const bl_backend async_backend = {
     .event_free = async_event_free,
     .event_record = async_event_record,
     .event_wait = async_event_wait,
+    .elapsed = async_elapsed,
     .stream_wait = async_stream_wait,
     .copy = copy,
     .convert = convert,

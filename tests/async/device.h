@@ -1,5 +1,11 @@
 /* A device that makes a GPU's mistakes show on a CPU. Its streams are threads that run late, and
- * the host faults if it touches the device's memory. */
+ * the host faults if it touches the device's memory. It aborts if one device is given what is
+ * another's, or if anything is left at exit. The environment can set:
+ *
+ *   BEAMLET_TEST_DEVICES   how many devices there are, by default 1
+ *   BEAMLET_TEST_MEMORY    the bytes that each has
+ *   BEAMLET_TEST_FAIL_AT   which of a job's calls and enqueued tasks fails, counting from 1
+ *   BEAMLET_TEST_COPIES    a file that gets a line for each copy */
 #ifndef BEAMLET_TESTS_ASYNC_DEVICE_H
 #define BEAMLET_TESTS_ASYNC_DEVICE_H
 
@@ -12,8 +18,17 @@ extern const bl_backend async_backend;
 typedef bl_status (*async_work)(const bl_device *device, void *arguments, bl_error *error);
 void async_enqueue(const bl_stream *stream, async_work work, const void *arguments, size_t size);
 
-/* Fails the call whose number is in BEAMLET_TEST_FAIL_AT, counting from 1. */
+/* In checks.c. */
+void async_require(bool condition, const char *mistake);
+long async_setting(const char *variable, long fallback);
+void async_begin_job(void);
+/* Every call into the device makes this one, which may inject a failure. */
 bl_status async_may_fail(const char *call, bl_error *error);
+/* Counts the buffers, streams and events that are made and freed. */
+void async_hold(int change);
+/* For a program that runs many jobs: whether the last has met its failure, and what it has left. */
+BL_API bool async_has_failed(void);
+BL_API long async_held(void);
 
 void *async_alloc(const bl_device *device, size_t bytes);
 /* The host's address for one on the device. Aborts on any other. */
@@ -25,6 +40,8 @@ bl_status async_event_new(const bl_device *device, void **event, bl_error *error
 bl_status async_event_free(const bl_device *device, void *event, bl_error *error);
 bl_status async_event_record(const bl_stream *stream, void *event, bl_error *error);
 bl_status async_event_wait(const bl_device *device, void *event, bl_error *error);
+bl_status async_elapsed(const bl_device *device, void *from, void *to, double *seconds,
+                        bl_error *error);
 bl_status async_stream_wait(const bl_stream *stream, void *event, bl_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "device.h"
@@ -29,11 +30,37 @@ typedef struct mark {
   uint64_t position;
 } mark;
 
-bl_status async_may_fail(const char *call, bl_error *error) {
-  static atomic_long calls;
-  const char *at = getenv("BEAMLET_TEST_FAIL_AT");
-  if (!at || ++calls != strtol(at, NULL, 10)) return BL_OK;
-  return BL_FAIL(error, BL_ERR_DEVICE, "%s: injected failure", call);
+typedef struct timer {
+  const bl_device *device;
+  mark mark;
+  _Atomic double time;
+  atomic_int holders; /* its owner, and the records that are still enqueued */
+} timer;
+
+static void let_go(timer *t) {
+  if (--t->holders == 0) free(t);
+}
+
+static bl_status run_record(const bl_device *device, void *arguments, bl_error *error) {
+  (void)device, (void)error;
+  timer *t = *(timer **)arguments;
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  t->time = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+  let_go(t);
+  return BL_OK;
+}
+
+static queue *queue_of(const bl_stream *stream) {
+  queue *q = stream->handle;
+  async_require(q->device == stream->device, "another device's stream");
+  return q;
+}
+
+static timer *timer_of(const bl_device *device, void *event) {
+  timer *t = event;
+  async_require(t->device == device, "another device's event");
+  return t;
 }
 
 static void *serve(void *context) {
@@ -49,8 +76,10 @@ static void *serve(void *context) {
     q->first = t->next;
     pthread_mutex_unlock(&q->lock);
     bl_error error;
-    if (rand_r(&seed) % 8 == 0) usleep((useconds_t)rand_r(&seed) % 300);
+    bool works = t->work != run_record;
+    if (works && rand_r(&seed) % 8 == 0) usleep((useconds_t)rand_r(&seed) % 300);
     bl_status status = t->work(q->device, t->arguments, &error);
+    if (works && status == BL_OK) status = async_may_fail("enqueued work", &error);
     free(t);
     pthread_mutex_lock(&q->lock);
     if (status != BL_OK && q->status == BL_OK) {
@@ -65,7 +94,7 @@ static void *serve(void *context) {
 }
 
 void async_enqueue(const bl_stream *stream, async_work work, const void *arguments, size_t size) {
-  queue *q = stream->handle;
+  queue *q = queue_of(stream);
   task *t = calloc(1, sizeof *t + size);
   if (!t) abort();
   t->work = work;
@@ -86,32 +115,35 @@ bl_status async_stream_init(bl_stream *stream, bl_error *error) {
                .lock = PTHREAD_MUTEX_INITIALIZER,
                .changed = PTHREAD_COND_INITIALIZER};
   if (pthread_create(&q->thread, NULL, serve, q) != 0) abort();
+  async_hold(1);
   return BL_OK;
 }
 
 bl_status async_stream_release(bl_stream *stream, bl_error *error) {
-  (void)error;
-  queue *q = stream->handle;
+  queue *q = queue_of(stream);
   pthread_mutex_lock(&q->lock);
   q->closing = true;
   pthread_cond_broadcast(&q->changed);
   pthread_mutex_unlock(&q->lock);
   pthread_join(q->thread, NULL);
   free(q);
-  return BL_OK;
+  async_hold(-1);
+  return async_may_fail("stream_release", error);
 }
 
 bl_status async_event_new(const bl_device *device, void **event, bl_error *error) {
-  (void)device;
   BL_TRY(async_may_fail("event_new", error));
-  *event = calloc(1, sizeof(mark));
+  timer *t = *event = malloc(sizeof *t);
+  if (!t) abort();
+  *t = (timer){device, .holders = 1};
+  async_hold(1);
   return BL_OK;
 }
 
 bl_status async_event_free(const bl_device *device, void *event, bl_error *error) {
-  (void)device, (void)error;
-  free(event);
-  return BL_OK;
+  let_go(timer_of(device, event));
+  async_hold(-1);
+  return async_may_fail("event_free", error);
 }
 
 /* A real device that has failed runs nothing more, so an injected failure waits for the queue. */
@@ -126,19 +158,31 @@ static bl_status wait_for(const mark *m, bl_error *error) {
 }
 
 bl_status async_event_record(const bl_stream *stream, void *event, bl_error *error) {
-  queue *q = stream->handle;
+  queue *q = queue_of(stream);
+  timer *t = timer_of(stream->device, event);
+  t->holders++;
+  async_enqueue(stream, run_record, (const void *)&t, sizeof(timer *));
   pthread_mutex_lock(&q->lock);
-  *(mark *)event = (mark){q, q->enqueued};
+  t->mark = (mark){q, q->enqueued};
   pthread_mutex_unlock(&q->lock);
   bl_status status = async_may_fail("event_record", error);
-  if (status != BL_OK) BL_TRY(wait_for(event, error));
+  if (status != BL_OK) BL_TRY(wait_for(&t->mark, error));
   return status;
 }
 
 bl_status async_event_wait(const bl_device *device, void *event, bl_error *error) {
-  (void)device;
-  BL_TRY(wait_for(event, error));
+  BL_TRY(wait_for(&timer_of(device, event)->mark, error));
   return async_may_fail("event_wait", error);
+}
+
+bl_status async_elapsed(const bl_device *device, void *from, void *to, double *seconds,
+                        bl_error *error) {
+  const timer *both[] = {timer_of(device, from), timer_of(device, to)};
+  for (int i = 0; i < 2; i++) {
+    async_require(both[i]->mark.queue && both[i]->holders == 1, "an event that is not done");
+  }
+  *seconds = both[1]->time - both[0]->time;
+  return async_may_fail("elapsed", error);
 }
 
 static bl_status run_wait(const bl_device *device, void *arguments, bl_error *error) {
@@ -148,6 +192,7 @@ static bl_status run_wait(const bl_device *device, void *arguments, bl_error *er
 
 bl_status async_stream_wait(const bl_stream *stream, void *event, bl_error *error) {
   BL_TRY(async_may_fail("stream_wait", error));
-  if (((mark *)event)->queue) async_enqueue(stream, run_wait, event, sizeof(mark));
+  const mark *m = &timer_of(stream->device, event)->mark;
+  if (m->queue) async_enqueue(stream, run_wait, m, sizeof *m);
   return BL_OK;
 }

@@ -2,7 +2,6 @@
 
 import os
 import pty
-import subprocess
 
 import awkward as ak
 import numpy as np
@@ -93,6 +92,7 @@ def test_auto_takes_a_device_and_a_module_can_stay_off_it(cli):
     save(cli, Jet=collection(COUNTS))
     cli.use("test")
     cli.backend = None
+    cli.env["BEAMLET_TEST_DEVICES"] = "2"
     modules = CHAIN | {"fourth": CHAIN["fourth"] | {"backend": "cpu"}}
     report = cli.run(job(modules) | {"devices": [0 if has_gpu() else 1]}).report["modules"]
     assert [m["backend"] != "cpu" for m in report.values()] == [False, True, False, False, True]
@@ -110,21 +110,6 @@ def test_without_a_gpu_auto_uses_the_cpu_and_cuda_fails(cli):
         result = cli.run(job(CHAIN), "--backend", name, code=5)
         assert f"backend {name} cannot be used: " in result.stderr
     assert cli.run(job(CHAIN), "--backend", "auto").report["modules"]["second"]["backend"] == "cpu"
-
-
-def test_any_failure_of_the_device_ends_the_job_cleanly(cli):
-    cli.use("test")
-    modules = {"widen": {"type": "widen", "from": "Jet.pt", "to": "Jet.y"}}
-    name = cli.write(toy_job(4, modules, keep=["Jet.y"]) | {"backend": "test", "batch_events": 2})
-    for call in range(1, 200):
-        cli.env["BEAMLET_TEST_FAIL_AT"] = str(call)
-        process = cli.start((cli.folder / name).read_text(), "--threads", 1, stderr=subprocess.PIPE)
-        message = process.communicate(timeout=60)[1].decode()
-        if process.returncode == 0:
-            break
-        assert (process.returncode, "injected failure" in message) == (5, True), message
-        assert [path.name for path in cli.folder.iterdir()] == [name]
-    assert 30 < call < 199
 
 
 def test_threads_follow_the_grant(cli):

@@ -243,6 +243,7 @@ def test_nan_stays_in_its_row_and_is_counted(cli, backend):
 def test_a_model_runs_on_the_device_that_is_named(cli, backend):
     if backend == "cpu" or (backend == "cuda" and torch.cuda.device_count() < 2):
         pytest.skip("there is no second device")
+    cli.env["BEAMLET_TEST_DEVICES"] = "2"
     events = save(cli, Jet=collection(COUNTS))
     report = run(cli, "tagger", "--set", "devices=[1]").report
     assert_equal(output(cli).Jet, eager("tagger", events, jets), "pq")

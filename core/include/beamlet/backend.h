@@ -29,12 +29,17 @@ typedef enum bl_direction { BL_TO_DEVICE, BL_TO_HOST } bl_direction;
 
 enum { BL_ALIGNMENT = 64 };
 
+/* A BL_ERR_DEVICE with these words in its message may not recur once more memory is free. */
+#define BL_OUT_OF_MEMORY "out of memory"
+
 struct bl_backend {
   const char *name;
   /* The device is the host: all memory is the same, and streams, events and `copy` need no
    * functions. */
   bool host;
 
+  /* How many devices are visible, or why none is. The host needs no function. */
+  bl_status (*count)(int *n_devices, bl_error *error);
   /* Fills in the device whose `index` is given, or says why it cannot be used. */
   bl_status (*open)(bl_device *device, bl_error *error);
 
@@ -52,6 +57,9 @@ struct bl_backend {
   bl_status (*event_record)(const bl_stream *stream, void *event, bl_error *error);
   /* Sleeps until the work before the last record is done, and reports any failure of it. */
   bl_status (*event_wait)(const bl_device *device, void *event, bl_error *error);
+  /* The device's time from one event to another, which are both done. */
+  bl_status (*elapsed)(const bl_device *device, void *from, void *to, double *seconds,
+                       bl_error *error);
   /* Makes the stream's later work wait for what was before the event's latest record, if any. */
   bl_status (*stream_wait)(const bl_stream *stream, void *event, bl_error *error);
 
@@ -65,6 +73,10 @@ struct bl_backend {
   /* Enqueues *count += the NaNs and infinities in a matrix whose dimension 0 has no gaps. */
   bl_status (*count_nonfinite)(const bl_stream *stream, const bl_tensor *values, int64_t *count,
                                bl_error *error);
+
+  /* Optional: these bracket a stretch of the calling thread's work for the device's profiler. */
+  void (*range_begin)(const char *name);
+  void (*range_end)(void);
 
   /* Optional, for a device that runs the host's code: enqueues a kernel of kernel.h. */
   bl_status (*launch)(const bl_module_kernel *kernel, const bl_stream *stream, int64_t n,

@@ -3,19 +3,8 @@
 #ifndef BEAMLET_PORTABLE_H
 #define BEAMLET_PORTABLE_H
 
-#if defined(__HIPCC__)
-#include <hip/hip_fp16.h>
-#include <hip/hip_runtime.h>
-#define cudaError_t hipError_t
-#define cudaGetErrorString hipGetErrorString
-#define cudaLaunchKernel hipLaunchKernel
-#define cudaSetDevice hipSetDevice
-#define cudaStream_t hipStream_t
-#define cudaSuccess hipSuccess
-#define BL_GPU_COMPILER
-#elif defined(__CUDACC__)
-#include <cuda_fp16.h>
-#include <cuda_runtime.h>
+#if defined(__HIPCC__) || defined(__CUDACC__)
+#include "beamlet/gpu.h"
 #define BL_GPU_COMPILER
 #endif
 
