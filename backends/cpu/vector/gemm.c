@@ -3,10 +3,16 @@
 #include "beamlet/backend.h"
 #include "elements.h"
 
-/* A tile's sums, with one row of b and one value of a, fill the registers. */
-enum { ROWS = LANES == 16 ? 8 : 4, MOST_ROWS = 8, VECTORS = 3, WIDTH = VECTORS * LANES };
+/* A tile's sums, with one row of b and one value of a, fill the registers. Where there are 16 of
+ * those, two vectors lose less between one tile and the next than three do. */
+enum { USUAL_VECTORS = LANES == 16 ? 3 : 2, VECTORS = 4, WIDTH = VECTORS * LANES };
+enum { MOST_ROWS = 8, FEW_ROWS = 3 };
 /* So that a panel of b stays in the first cache, and a block of a in the second. */
-enum { DEPTH = 16384 / 4 / WIDTH / 8 * 8, BLOCK_ROWS = 256, EDGE_ROWS = 32 };
+enum { DEPTH = 16384 / 4 / (USUAL_VECTORS * LANES) / 8 * 8, BLOCK_ROWS = 288, EDGE_ROWS = 48 };
+
+BL_INLINE int rows_for(int vectors) {
+  return vectors == VECTORS ? FEW_ROWS : LANES == 16 || vectors == 1 ? MOST_ROWS : 12 / vectors;
+}
 
 typedef enum start { FROM_ZERO, BIAS_BY_ROW, BIAS_BY_COLUMN, FROM_C } start;
 
@@ -16,81 +22,109 @@ typedef struct panel {
   int64_t k;
   const float *a, *b, *add, *bias;
   float *c;
-  int64_t a_panels, b_row, c_row;
+  int64_t a_row, a_column, a_panels, b_row, c_row, add_row;
+  int64_t repeats; /* further panels like it that follow, in place */
   int64_t b_at[VECTORS], c_at[VECTORS];
   start start;
   bool relu;
 } panel;
 
-/* A `plain` panel is the usual one of a dense layer, for which most of the addressing is constant:
- * packed weights by whole vectors in order, with one tap and a bias. */
-BL_INLINE void tile(int rows, int vectors, bool paired, bool plain, const panel *p, int64_t i) {
+/* What a tile may take for granted. Where k is 16, each branch between two tiles costs 3%. */
+enum {
+  PACKED = 1, /* a is packed weights with a bias, the vectors are in order, and there is one tap */
+  BARE = 2,   /* one tap, nothing to add, and a start from the bias if PACKED, or else from zero */
+  PAIRED = 4
+};
+
+BL_INLINE void tile(int rows, int vectors, int kind, const panel *p, int64_t i) {
   const bl_gemm *g = p->g;
-  const int64_t a_row = plain ? 1 : g->a.row;
-  const int64_t a_column = plain ? LANES : g->a.column;
+  const bool packed = kind & PACKED, bare = kind & BARE;
+  const start start = !bare ? p->start : packed ? BIAS_BY_ROW : FROM_ZERO;
+  const int64_t a_row = packed ? 1 : p->a_row;
+  const int64_t a_column = packed ? LANES : p->a_column;
   int64_t b_at[VECTORS] = {0};
   int64_t c_at[VECTORS] = {0};
   for (int64_t v = 1; v < vectors; v++) {
-    b_at[v] = plain ? v * LANES : p->b_at[v];
-    c_at[v] = plain ? v * LANES : p->c_at[v];
+    b_at[v] = packed ? v * LANES : p->b_at[v];
+    c_at[v] = packed ? v * LANES : p->c_at[v];
+  }
+  /* A tile may span two panels, but begins at an even row, so no pair of rows does. */
+  int64_t a_at[MOST_ROWS];
+#pragma GCC unroll 8
+  for (int r = 0; r < rows; r++) {
+    uint64_t row = (uint64_t)i + r;
+    a_at[r] = r % 2 ? a_at[r - 1] + a_row : bare && !packed ? (i + r) * a_row : (int64_t)(row / LANES * p->a_panels + row % LANES * a_row);
   }
   vf sums[MOST_ROWS][VECTORS];
 #define EACH_SUM                                         \
   _Pragma("GCC unroll 8") for (int r = 0; r < rows; r++) \
-      _Pragma("GCC unroll 3") for (int v = 0; v < vectors; v++)
+      _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++)
   float *c = p->c + i * p->c_row;
-  if (p->start == BIAS_BY_ROW) {
+  if (start == BIAS_BY_ROW) {
     EACH_SUM sums[r][v] = splat(p->bias[i + r]);
-  } else if (!plain && p->start == BIAS_BY_COLUMN) {
+  } else if (!packed && start == BIAS_BY_COLUMN) {
     EACH_SUM sums[r][v] = load(p->bias + (int64_t)v * LANES);
-  } else if (plain || p->start == FROM_C) {
+  } else if (packed || start == FROM_C) {
     EACH_SUM sums[r][v] = load(c + r * p->c_row + c_at[v]);
   } else {
     EACH_SUM sums[r][v] = splat(0);
   }
-  const float *first = p->a + (uint64_t)i / LANES * p->a_panels + (uint64_t)i % LANES * a_row;
-  for (int t = 0; t < (plain ? 1 : g->n_taps); t++) {
-    const float *a = first + (plain ? 0 : g->taps[t].a);
-    const float *b = p->b + (plain ? 0 : g->taps[t].b);
+  for (int t = 0; t < (packed || bare ? 1 : g->n_taps); t++) {
+    const float *a = p->a + (packed || bare ? 0 : g->taps[t].a);
+    const float *b = p->b + (packed || bare ? 0 : g->taps[t].b);
     for (int64_t k = p->k; k > 0; k--, a += a_column, b += p->b_row) {
       vf from_b[VECTORS];
-#pragma GCC unroll 3
+#pragma GCC unroll 4
       for (int v = 0; v < vectors; v++) from_b[v] = load(b + b_at[v]);
       EACH_SUM sums[r][v] =
-          (paired ? dot_pairs : fma_of)(splat(a[r * a_row]), from_b[v], sums[r][v]);
+          (kind & PAIRED ? dot_pairs : fma_of)(splat(a[a_at[r]]), from_b[v], sums[r][v]);
     }
   }
-  if (p->add) EACH_SUM sums[r][v] += load(p->add + (i + r) * g->add.row + c_at[v]);
-  if (p->relu) EACH_SUM sums[r][v] = rectified(sums[r][v]);
+  if (!bare && p->add) EACH_SUM sums[r][v] += load(p->add + (i + r) * p->add_row + c_at[v]);
+  if ((packed || !bare) && p->relu) EACH_SUM sums[r][v] = rectified(sums[r][v]);
   EACH_SUM store(c + r * p->c_row + c_at[v], sums[r][v]);
 #undef EACH_SUM
 }
 
-/* With its own copy of the panel, the compiler knows that no store changes that. */
-BL_INLINE void tiles(int vectors, bool paired, bool plain, panel p, int64_t m) {
+/* Few rows make too few chains to hide the latency, so the last two tiles share what is left. */
+BL_INLINE void tiles(int vectors, int kind, const panel *p, int64_t m) {
+  const int most = rows_for(vectors);
   int64_t i = 0;
-  /* One vector makes too few chains to hide the latency, unless there are more rows. */
-  for (; vectors == 1 && LANES > ROWS && i + MOST_ROWS <= m; i += MOST_ROWS)
-    tile(MOST_ROWS, 1, paired, plain, &p, i);
-  for (; i + ROWS <= m; i += ROWS) tile(ROWS, vectors, paired, plain, &p, i);
-  if (ROWS > 4 && (m & 4)) tile(4, vectors, paired, plain, &p, i), i += 4;
-  if ((m & 3) == 3) tile(3, vectors, paired, plain, &p, i);
-  if ((m & 3) == 2) tile(2, vectors, paired, plain, &p, i);
-  if ((m & 3) == 1) tile(1, vectors, paired, plain, &p, i);
+  for (; most > FEW_ROWS && (m - i == most || m - i >= most + (most > 4 ? 4 : 0)); i += most)
+    tile(most, vectors, kind, p, i);
+  for (; most > 4 && m - i >= 4 && (m - i != 5 || !(kind & PACKED)); i += 4) tile(4, vectors, kind, p, i);
+  if (kind & PACKED && m - i == 5) tile(5, vectors, kind, p, i);
+  if (m - i == 3) tile(3, vectors, kind, p, i);
+  if (m - i == 2) tile(2, vectors, kind, p, i);
+  if (m - i == 1) tile(1, vectors, kind, p, i);
 }
 
-#define TILES(name, vectors, paired, plain)                               \
-  static __attribute__((noinline)) void name(const panel *p, int64_t m) { \
-    tiles(vectors, paired, plain, *p, m);                                 \
+/* With its own copy of the panel, the compiler knows that no store changes that. */
+BL_INLINE void panels(int vectors, int kind, panel p, int64_t m) {
+  const int64_t width = (int64_t)vectors * LANES;
+  const int64_t b_step = !(kind & (PACKED | BARE)) && p.g->b.panels ? vectors * p.g->b.panels : width;
+  for (int64_t left = p.repeats;; left--, p.b += b_step, p.c += width) {
+    tiles(vectors, kind, &p, m);
+    if (left == 0) return;
+    if (p.add) p.add += width;
+    if (p.start == BIAS_BY_COLUMN) p.bias += width;
   }
-TILES(plain_tiles, 3, false, true)
-TILES(tiles_of_3, 3, false, false)
-TILES(tiles_of_2, 2, false, false)
-TILES(tiles_of_1, 1, false, false)
+}
+
+#define TILES(name, vectors, kind) \
+  static __attribute__((noinline)) void name(const panel *p, int64_t m) { panels(vectors, kind, *p, m); }
+TILES(bare_packed_tiles, USUAL_VECTORS, PACKED | BARE)
+TILES(packed_tiles, USUAL_VECTORS, PACKED)
+TILES(bare_tiles_of_2, 2, BARE)
+TILES(bare_tiles_of_3, 3, BARE)
+TILES(tiles_of_1, 1, 0)
+TILES(tiles_of_2, 2, 0)
+TILES(tiles_of_3, 3, 0)
+TILES(tiles_of_4, 4, 0)
 #if HAS_BFLOAT16
-TILES(paired_tiles_of_3, 3, true, false)
-TILES(paired_tiles_of_2, 2, true, false)
-TILES(paired_tiles_of_1, 1, true, false)
+TILES(paired_tiles_of_1, 1, PAIRED)
+TILES(paired_tiles_of_2, 2, PAIRED)
+TILES(paired_tiles_of_3, 3, PAIRED)
 #endif
 
 static void run_tiles(const panel *p, int64_t vectors, int64_t m) {
@@ -101,9 +135,15 @@ static void run_tiles(const panel *p, int64_t vectors, int64_t m) {
     return;
   }
 #endif
-  bool plain = g->a.panels && g->bias && p->c_at[2] == (int64_t)2 * LANES && g->n_taps == 1 &&
-               !g->taps->a && !g->taps->b;
-  (vectors == 1 ? tiles_of_1 : vectors == 2 ? tiles_of_2 : plain ? plain_tiles : tiles_of_3)(p, m);
+  bool one_tap = g->n_taps == 1 && !g->taps->a && !g->taps->b;
+  bool usual = vectors == USUAL_VECTORS && p->c_at[vectors - 1] == (vectors - 1) * LANES;
+  if (one_tap && usual && g->a.panels && g->bias) {
+    (p->start == BIAS_BY_ROW && !p->add ? bare_packed_tiles : packed_tiles)(p, m);
+  } else if (one_tap && vectors > 1 && p->start == FROM_ZERO && !g->a.panels && !g->b.panels && !p->add && !p->relu) {
+    (vectors == 2 ? bare_tiles_of_2 : bare_tiles_of_3)(p, m);
+  } else {
+    (vectors == 1 ? tiles_of_1 : vectors == 2 ? tiles_of_2 : vectors == 3 ? tiles_of_3 : tiles_of_4)(p, m);
+  }
 }
 
 /* Where c's vectors cannot be written in place, they go through a buffer. */
@@ -111,12 +151,13 @@ static void run_edge(panel p, int64_t vectors, int64_t m, int64_t width) {
   const bl_gemm *g = p.g;
   float buffer[EDGE_ROWS][WIDTH];
   float *c = p.c;
+  const int64_t step = g->c.column;
   const float *add = p.add;
-  bool relu = p.relu;
+  bool relu = p.relu && add;
   p.c = buffer[0];
   p.c_row = WIDTH;
   p.add = NULL;
-  p.relu = false;
+  p.relu &= !add;
   for (int64_t v = 0; v < VECTORS; v++) p.c_at[v] = v * LANES;
   for (int64_t first = 0; first < m; first += EDGE_ROWS) {
     int64_t rows = least(m - first, EDGE_ROWS);
@@ -128,13 +169,14 @@ static void run_edge(panel p, int64_t vectors, int64_t m, int64_t width) {
     }
     run_tiles(&p, vectors, rows);
     for (int64_t i = first; i < first + rows; i++) {
-      for (int64_t j = 0; j < width; j += LANES) {
-        vf sum = load(buffer[i - first] + j);
-        if (add)
-          sum += load_some(add + i * g->add.row + j * g->add.column, g->add.column, width - j);
-        store_some(c + i * g->c.row + j * g->c.column, g->c.column, width - j,
-                   relu ? rectified(sum) : sum);
+      float *sums = buffer[i - first];
+      for (int64_t j = 0; add && j < width; j += LANES) {
+        vf sum = load(sums + j) + load_some(add + i * g->add.row + j * g->add.column, g->add.column, width - j);
+        store(sums + j, relu ? rectified(sum) : sum);
       }
+      float *to = c + i * g->c.row;
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < width; j++) to[j * step] = sums[j];
     }
     p.a += EDGE_ROWS / LANES * p.a_panels;
     if (p.start == BIAS_BY_ROW) p.bias += EDGE_ROWS;
@@ -142,7 +184,8 @@ static void run_edge(panel p, int64_t vectors, int64_t m, int64_t width) {
 }
 
 /* Columns `first` on, `width` of them, of the rows and the depth that `p` begins at. */
-static void run_panel(panel p, int64_t m, int64_t first, int64_t width) {
+static void run_panel(const panel *block, int64_t m, int64_t first, int64_t width) {
+  panel p = *block;
   const bl_gemm *g = p.g;
   int64_t vectors = (width + LANES - 1) / LANES;
   bool whole = width % LANES == 0;
@@ -150,7 +193,7 @@ static void run_panel(panel p, int64_t m, int64_t first, int64_t width) {
   bool overlaps =
       !whole && !g->b.panels && in_place && g->c.column == 1 && (!p.add || g->add.column == 1);
   in_place &= whole || overlaps || g->b.panels;
-  _Alignas(BL_ALIGNMENT) float packed[DEPTH][WIDTH];
+  _Alignas(BL_ALIGNMENT) float packed[DEPTH * 3 * LANES];
   p.b += g->b.panels ? first / LANES * g->b.panels : first * g->b.column;
   p.c += first * g->c.column;
   if (p.add) p.add += first * g->add.column;
@@ -162,16 +205,16 @@ static void run_panel(panel p, int64_t m, int64_t first, int64_t width) {
   if (!in_place) {
     bool turns = g->b.row == 1 && whole;
     bl_cpu_plane plane = {
-        {(char *)packed, (const char *)p.b, 1, g->b.column, width}, WIDTH, 1, p.k};
+        {(char *)packed, (const char *)p.b, 1, g->b.column, width}, vectors * LANES, 1, p.k};
     if (turns) bl_cpu_convert_plane(plane, BL_F32, BL_F32, bl_cpu_convert_line);
     for (int64_t k = 0; !turns && k < p.k; k++) {
       for (int64_t j = 0; j < width; j += LANES) {
-        store(packed[k] + j,
+        store(packed + k * vectors * LANES + j,
               load_some(p.b + k * g->b.row + j * g->b.column, g->b.column, width - j));
       }
     }
-    p.b = packed[0];
-    p.b_row = WIDTH;
+    p.b = packed;
+    p.b_row = vectors * LANES;
   }
   if (overlaps || (whole && g->c.column == 1 && (!p.add || g->add.column == 1))) {
     run_tiles(&p, vectors, m);
@@ -181,13 +224,18 @@ static void run_panel(panel p, int64_t m, int64_t first, int64_t width) {
 }
 
 /* Never leaves a last panel of one vector, which is slow and has nothing to overlap. */
-static int64_t next_width(int64_t left) {
-  return left <= WIDTH ? left : left <= WIDTH + LANES ? WIDTH - LANES : WIDTH;
+static int64_t next_width(int64_t left, int64_t usual) {
+  if (left <= usual || left <= (int64_t)3 * LANES) return left;
+  return left <= usual + LANES ? usual - LANES : usual;
 }
 
 void ISA(bl_cpu_gemm)(const bl_gemm *g) {
-  int64_t blocks = g->n_taps == 1 ? (g->k + DEPTH - 1) / DEPTH : 1;
+  /* Few rows read each weight once, so they need no blocks, but more vectors for enough chains. */
+  bool few = g->m <= FEW_ROWS && g->b.panels && !g->paired;
+  int64_t blocks = g->n_taps == 1 && !few ? (g->k + DEPTH - 1) / DEPTH : 1;
   int64_t depth = blocks > 1 ? (g->k + blocks - 1) / blocks : g->k;
+  int64_t usual = few ? WIDTH : USUAL_VECTORS * LANES;
+  bool in_place = (g->b.panels || g->b.column == 1) && g->c.column == 1 && (!g->add.data || g->add.column == 1);
   start first = !g->bias ? FROM_ZERO : g->b.panels ? BIAS_BY_COLUMN : BIAS_BY_ROW;
   int64_t a_panels = g->a.panels ? g->a.panels : LANES * g->a.row;
   for (int64_t i = 0; i < g->m; i += BLOCK_ROWS) {
@@ -200,14 +248,18 @@ void ISA(bl_cpu_gemm)(const bl_gemm *g) {
                  .add = last && g->add.data ? g->add.data + i * g->add.row : NULL,
                  .bias = first == BIAS_BY_ROW ? g->bias + i : g->bias,
                  .c = g->c.data + i * g->c.row,
-                 .a_panels = a_panels,
+.a_row = g->a.row, .a_column = g->a.column, .a_panels = a_panels,
                  .b_row = g->b.row,
-                 .c_row = g->c.row,
+                 .c_row = g->c.row, .add_row = g->add.row,
                  .start = k ? FROM_C : first,
                  .relu = last && g->relu};
       for (int64_t j = 0, width = 0; j < g->n; j += width) {
-        width = next_width(g->n - j);
-        run_panel(p, least(g->m - i, BLOCK_ROWS), j, width);
+        width = next_width(g->n - j, usual);
+        int64_t beyond = g->n - j - width;
+        if (beyond % usual) beyond -= LANES + 1; /* as next_width does */
+        p.repeats = in_place && width == usual && beyond > 0 ? beyond / usual : 0;
+        run_panel(&p, least(g->m - i, BLOCK_ROWS), j, width);
+        j += p.repeats * width;
       }
     }
   }
