@@ -13,15 +13,6 @@ typedef struct ranked {
   int64_t key, place;
 } ranked;
 
-/* An integer in the order of the values, with NaN last and both zeros equal. */
-static int64_t key_of(const bl_operand *x, const char *data, int64_t i) {
-  if (x->dtype == BL_I64) return ((const int64_t *)data)[i * x->strides[0]];
-  float value = ((const float *)data)[i * x->strides[0]];
-  int32_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
-  return isnan(value) ? INT32_MAX : bits < 0 ? -(int64_t)(bits & INT32_MAX) : bits;
-}
-
 static int compare_ranked(const void *left, const void *right) {
   const ranked *a = left;
   const ranked *b = right;
@@ -45,7 +36,10 @@ bl_status bl_cpu_sort(const bl_launch *launch, bl_error *error) {
   if (!best) return BL_FAIL(error, BL_ERR_DEVICE, "out of memory");
   BL_EACH(c, launch, 0) {
     for (int64_t i = 0; i < n; i++) {
-      ranked next = {key_of(x, c.at[1], i) ^ flip, i};
+      int64_t at = i * x->strides[0];
+      int64_t key =
+          x->dtype == BL_I64 ? bl_sort_key(c.at[1], BL_I64, at) : bl_sort_key(c.at[1], BL_F32, at);
+      ranked next = {key ^ flip, i};
       int64_t place = i;
       if (k <= SHORT && i >= k) {
         if (next.key >= best[k - 1].key) continue;

@@ -1,16 +1,18 @@
 /* Moving a product with weights back through the making of its input, where that saves work.
  *
  * An edge convolution multiplies [own, neighbour - own] for each edge. The product commutes with
- * the joining, the gathering and the broadcasting, so it can be done once for each node instead. */
+ * the joining, the gathering and the broadcasting, so it can be done once for each node instead.
+ * And two products with nothing between them are one. */
 #include "lower/build.h"
 
 /* What writing one element costs, in multiply-adds. */
-enum { PASS_COST = 12, MOST_DEPTH = 12, MOST_PARTS = 4, TYPICAL_ROWS = 64 };
+enum { PASS_COST = 12, MOST_DEPTH = 12, MOST_PARTS = 4, TYPICAL_ROWS = 64, LEAST_MERGED = 32 };
 
 typedef struct mover {
   bl_builder *b;
   double cost;
   int depth;
+  bool needed; /* what is being multiplied has other uses, so it is made anyway */
   /* The parts of the tensor being joined. W(x - y) becomes Wx - Wy, which loses digits where x and
    * y are close, only if one of them is multiplied as it is anyway. */
   bl_ref parts[MOST_PARTS];
@@ -126,10 +128,31 @@ static bl_ref through_join(mover *m, bl_ref x, int dim, bl_ref weights) {
   return sum;
 }
 
+/* An infinite input would meet weights of both signs between the two products, and give NaN. So it
+ * must here, lest an activation make a number of it. */
+static bl_ref through_product(mover *m, const bl_instruction *in, bl_ref weights) {
+  bl_builder *b = m->b;
+  bl_ref x = in->dense[0], inner = in->dense[1], add = in->operands[3];
+  double k = (double)bl_fixed(bl_length(b, x, -1));
+  double between = count_of(b, in->results[0]),
+         outputs = (double)bl_fixed(bl_length(b, weights, 0));
+  double rows = between / (double)bl_fixed(bl_length(b, weights, 1));
+  double cost = (k + 3 * PASS_COST) * rows * outputs - (m->needed ? 0 : (k + PASS_COST) * between);
+  if (cost >= (add ? 0 : between * outputs)) return 0;
+  m->cost += cost;
+  bl_ref bias = bl_flatten(b, bl_matmul(b, weights, bl_unsqueeze(b, in->dense[2], 1)));
+  bl_ref product = bl_dense(b, x, bl_matmul(b, weights, inner), bias, NULL, 0);
+  product = bl_map2(b, BL_ADD, bl_map2(b, BL_SUB, product, product), product);
+  return add ? bl_map2(b, BL_ADD, directly(m, add, bl_rank(b, add) - 1, weights), product)
+             : product;
+}
+
 static bl_ref multiply(mover *m, bl_ref x, int dim, bl_ref weights) {
   bl_instruction in = bl_maker(m->b, x);
   const bl_primitive *p = &in.primitive;
   bl_ref product = 0;
+  bool needed = m->needed;
+  m->needed |= bl_term_of(m->b, x)->shared;
   if (++m->depth < MOST_DEPTH && !in.per_event && !m->b->failed) {
     if (bl_is_view(&in)) {
       product = through_view(m, &in, dim, weights);
@@ -139,9 +162,13 @@ static bl_ref multiply(mover *m, bl_ref x, int dim, bl_ref weights) {
       product = through_difference(m, &in, dim, weights);
     } else if (in.in_place && p->kernel == BL_COPY) {
       product = through_join(m, x, dim, weights);
+    } else if (p->kernel == BL_DENSE && !p->relu && !p->n_windows && dim == bl_rank(m->b, x) - 1 &&
+               bl_fixed(bl_length(m->b, x, dim)) >= LEAST_MERGED) {
+      product = through_product(m, &in, weights);
     }
   }
   m->depth--;
+  m->needed = needed;
   return product ? product : directly(m, x, dim, weights);
 }
 

@@ -11,6 +11,7 @@ W, V, B = torch.randn(5, 6) / 2, torch.randn(6), torch.randn(5)
 PICKS = torch.tensor([3, 0, 0, 2])
 UNIT = torch.rand(4) + 0.5
 SQUARE = torch.randn(126, 126) / 20
+LONG = torch.randn(77, 600) / 40
 SPOILT = torch.where(SQUARE > 0.16, torch.nan, SQUARE)
 
 
@@ -28,6 +29,10 @@ def below(x, limit):
 
 def hidden(x):
     return F.linear(x, SQUARE[:, :6] * 4).relu()
+
+
+def merged(x):
+    return F.linear(F.linear(x, SQUARE[:, :6], SQUARE[0]), SQUARE[:5], B)
 
 
 def image(x):
@@ -126,6 +131,7 @@ ANY_VALUES = {
     "topk": lambda x: x.topk(2).values + x.topk(2, largest=False).values,
     "max_pool2d": layer(nn.MaxPool2d(3, 2, 1), image),
     "nan_after_relu": lambda x: F.linear(hidden(x.clamp(-9, 9)), SQUARE),
+    "merged_products": lambda x: merged(x.where(x.abs() != 3e38, 1) / 64).sigmoid(),
     "nan_weight": lambda x: F.linear(hidden(x.nan_to_num().clamp(-9, 9)), SPOILT),
     "linear_nan": lambda x: F.linear(torch.where(x.isinf(), x, x.clamp(-9, 9)), W, B).relu(),
 }
@@ -226,6 +232,10 @@ ROW_WISE = {
     "transposed_after_relu": lambda x: F.linear(hidden(x.repeat(1, 8, 1)).mT, SQUARE[:, :32])[
         :, :3
     ],
+    "merged_with_residual": lambda x: F.linear(
+        F.linear(hidden(x), SQUARE) + hidden(-x), SQUARE[:2]
+    ),
+    "long_products": lambda x: F.linear(x.flatten(1).repeat(1, 25), LONG, LONG[:, 0]).tanh(),
     "residual_after_relu": lambda x: (F.linear(hidden(x), SQUARE) + x.repeat(1, 1, 21)).relu(),
     "convolution_after_relu": layer(
         nn.Sequential(

@@ -53,7 +53,9 @@ BL_INLINE void tile(int rows, int vectors, int kind, const panel *p, int64_t i) 
 #pragma GCC unroll 8
   for (int r = 0; r < rows; r++) {
     uint64_t row = (uint64_t)i + r;
-    a_at[r] = r % 2 ? a_at[r - 1] + a_row : bare && !packed ? (i + r) * a_row : (int64_t)(row / LANES * p->a_panels + row % LANES * a_row);
+    a_at[r] = r % 2             ? a_at[r - 1] + a_row
+              : bare && !packed ? (i + r) * a_row
+                                : (int64_t)(row / LANES * p->a_panels + row % LANES * a_row);
   }
   vf sums[MOST_ROWS][VECTORS];
 #define EACH_SUM                                         \
@@ -92,7 +94,8 @@ BL_INLINE void tiles(int vectors, int kind, const panel *p, int64_t m) {
   int64_t i = 0;
   for (; most > FEW_ROWS && (m - i == most || m - i >= most + (most > 4 ? 4 : 0)); i += most)
     tile(most, vectors, kind, p, i);
-  for (; most > 4 && m - i >= 4 && (m - i != 5 || !(kind & PACKED)); i += 4) tile(4, vectors, kind, p, i);
+  for (; most > 4 && m - i >= 4 && (m - i != 5 || !(kind & PACKED)); i += 4)
+    tile(4, vectors, kind, p, i);
   if (kind & PACKED && m - i == 5) tile(5, vectors, kind, p, i);
   if (m - i == 3) tile(3, vectors, kind, p, i);
   if (m - i == 2) tile(2, vectors, kind, p, i);
@@ -102,7 +105,8 @@ BL_INLINE void tiles(int vectors, int kind, const panel *p, int64_t m) {
 /* With its own copy of the panel, the compiler knows that no store changes that. */
 BL_INLINE void panels(int vectors, int kind, panel p, int64_t m) {
   const int64_t width = (int64_t)vectors * LANES;
-  const int64_t b_step = !(kind & (PACKED | BARE)) && p.g->b.panels ? vectors * p.g->b.panels : width;
+  const int64_t b_step =
+      !(kind & (PACKED | BARE)) && p.g->b.panels ? vectors * p.g->b.panels : width;
   for (int64_t left = p.repeats;; left--, p.b += b_step, p.c += width) {
     tiles(vectors, kind, &p, m);
     if (left == 0) return;
@@ -111,8 +115,10 @@ BL_INLINE void panels(int vectors, int kind, panel p, int64_t m) {
   }
 }
 
-#define TILES(name, vectors, kind) \
-  static __attribute__((noinline)) void name(const panel *p, int64_t m) { panels(vectors, kind, *p, m); }
+#define TILES(name, vectors, kind)                                        \
+  static __attribute__((noinline)) void name(const panel *p, int64_t m) { \
+    panels(vectors, kind, *p, m);                                         \
+  }
 TILES(bare_packed_tiles, USUAL_VECTORS, PACKED | BARE)
 TILES(packed_tiles, USUAL_VECTORS, PACKED)
 TILES(bare_tiles_of_2, 2, BARE)
@@ -139,10 +145,14 @@ static void run_tiles(const panel *p, int64_t vectors, int64_t m) {
   bool usual = vectors == USUAL_VECTORS && p->c_at[vectors - 1] == (vectors - 1) * LANES;
   if (one_tap && usual && g->a.panels && g->bias) {
     (p->start == BIAS_BY_ROW && !p->add ? bare_packed_tiles : packed_tiles)(p, m);
-  } else if (one_tap && vectors > 1 && p->start == FROM_ZERO && !g->a.panels && !g->b.panels && !p->add && !p->relu) {
+  } else if (one_tap && vectors > 1 && p->start == FROM_ZERO && !g->a.panels && !g->b.panels &&
+             !p->add && !p->relu) {
     (vectors == 2 ? bare_tiles_of_2 : bare_tiles_of_3)(p, m);
   } else {
-    (vectors == 1 ? tiles_of_1 : vectors == 2 ? tiles_of_2 : vectors == 3 ? tiles_of_3 : tiles_of_4)(p, m);
+    (vectors == 1   ? tiles_of_1
+     : vectors == 2 ? tiles_of_2
+     : vectors == 3 ? tiles_of_3
+                    : tiles_of_4)(p, m);
   }
 }
 
@@ -171,7 +181,8 @@ static void run_edge(panel p, int64_t vectors, int64_t m, int64_t width) {
     for (int64_t i = first; i < first + rows; i++) {
       float *sums = buffer[i - first];
       for (int64_t j = 0; add && j < width; j += LANES) {
-        vf sum = load(sums + j) + load_some(add + i * g->add.row + j * g->add.column, g->add.column, width - j);
+        vf sum = load(sums + j) +
+                 load_some(add + i * g->add.row + j * g->add.column, g->add.column, width - j);
         store(sums + j, relu ? rectified(sum) : sum);
       }
       float *to = c + i * g->c.row;
@@ -235,7 +246,8 @@ void ISA(bl_cpu_gemm)(const bl_gemm *g) {
   int64_t blocks = g->n_taps == 1 && !few ? (g->k + DEPTH - 1) / DEPTH : 1;
   int64_t depth = blocks > 1 ? (g->k + blocks - 1) / blocks : g->k;
   int64_t usual = few ? WIDTH : USUAL_VECTORS * LANES;
-  bool in_place = (g->b.panels || g->b.column == 1) && g->c.column == 1 && (!g->add.data || g->add.column == 1);
+  bool in_place =
+      (g->b.panels || g->b.column == 1) && g->c.column == 1 && (!g->add.data || g->add.column == 1);
   start first = !g->bias ? FROM_ZERO : g->b.panels ? BIAS_BY_COLUMN : BIAS_BY_ROW;
   int64_t a_panels = g->a.panels ? g->a.panels : LANES * g->a.row;
   for (int64_t i = 0; i < g->m; i += BLOCK_ROWS) {
@@ -248,9 +260,12 @@ void ISA(bl_cpu_gemm)(const bl_gemm *g) {
                  .add = last && g->add.data ? g->add.data + i * g->add.row : NULL,
                  .bias = first == BIAS_BY_ROW ? g->bias + i : g->bias,
                  .c = g->c.data + i * g->c.row,
-.a_row = g->a.row, .a_column = g->a.column, .a_panels = a_panels,
+                 .a_row = g->a.row,
+                 .a_column = g->a.column,
+                 .a_panels = a_panels,
                  .b_row = g->b.row,
-                 .c_row = g->c.row, .add_row = g->add.row,
+                 .c_row = g->c.row,
+                 .add_row = g->add.row,
                  .start = k ? FROM_C : first,
                  .relu = last && g->relu};
       for (int64_t j = 0, width = 0; j < g->n; j += width) {
