@@ -240,7 +240,7 @@ static int64_t next_width(int64_t left, int64_t usual) {
   return left <= usual + LANES ? usual - LANES : usual;
 }
 
-void ISA(bl_cpu_gemm)(const bl_gemm *g) {
+void OWN_ISA(bl_cpu_gemm)(const bl_gemm *g) {
   /* Few rows read each weight once, so they need no blocks, but more vectors for enough chains. */
   bool few = g->m <= FEW_ROWS && g->b.panels && !g->paired;
   int64_t blocks = g->n_taps == 1 && !few ? (g->k + DEPTH - 1) / DEPTH : 1;

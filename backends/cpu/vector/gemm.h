@@ -36,7 +36,7 @@ static inline int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
-void ISA(bl_cpu_gemm)(const bl_gemm *g);
+void OWN_ISA(bl_cpu_gemm)(const bl_gemm *g);
 /* BL_DENSE where it is `sparse`. */
 void ISA(bl_cpu_sparse)(const bl_launch *launch);
 

@@ -72,7 +72,7 @@ static void multiply(const bl_launch *launch, float *const *at, run *runs, bl_ta
         *matrices[own] = (bl_matrix){at[own] + i * runs[2].steps[own] + j * runs[1].steps[own],
                                      lanes ? channel : position, lanes ? position : channel, 0};
       }
-      ISA(bl_cpu_gemm)(&g);
+      OWN_ISA(bl_cpu_gemm)(&g);
     }
   }
 }
@@ -172,7 +172,7 @@ static void convolve(const bl_launch *launch, const bl_cursor *c) {
   }
 }
 
-bl_status ISA(bl_cpu_dense)(const bl_launch *launch, bl_error *error) {
+bl_status OWN_ISA(bl_cpu_dense)(const bl_launch *launch, bl_error *error) {
   (void)error;
   if (launch->primitive->sparse) return ISA(bl_cpu_sparse)(launch), BL_OK;
   bool image = launch->primitive->n_windows > 0;
@@ -192,7 +192,7 @@ static bl_matrix matrix_of(const bl_operand *operand, char *data, bool transpose
 }
 
 /* The vectors follow the result, so a column-major one is computed as its transpose. */
-bl_status ISA(bl_cpu_matmul)(const bl_launch *launch, bl_error *error) {
+bl_status OWN_ISA(bl_cpu_matmul)(const bl_launch *launch, bl_error *error) {
   const bl_operand *o = launch->operands;
   if (o[1].shape[1] != o[2].shape[0])
     return BL_FAIL(error, BL_ERR_MODULE, "its factors' sizes do not fit");
@@ -206,7 +206,7 @@ bl_status ISA(bl_cpu_matmul)(const bl_launch *launch, bl_error *error) {
     g.c = matrix_of(&o[0], c.at[0], t);
     g.a = matrix_of(&o[1 + t], c.at[1 + t], t);
     g.b = matrix_of(&o[2 - t], c.at[2 - t], t);
-    ISA(bl_cpu_gemm)(&g);
+    OWN_ISA(bl_cpu_gemm)(&g);
   }
   return BL_OK;
 }

@@ -4,8 +4,8 @@
 #define TEXT_(name) #name
 #define TEXT(name) TEXT_(name)
 
-extern const bl_kernels ISA(bl_cpu_kernels);
-const bl_kernels ISA(bl_cpu_kernels) = {
+extern const bl_kernels OWN_ISA(bl_cpu_kernels);
+const bl_kernels OWN_ISA(bl_cpu_kernels) = {
     .name = TEXT(BL_ISA),
     .lanes = LANES,
     .bfloat16 = HAS_BFLOAT16,
@@ -19,6 +19,6 @@ const bl_kernels ISA(bl_cpu_kernels) = {
             [BL_SORT] = bl_cpu_sort,
             [BL_GATHER] = bl_cpu_gather,
             [BL_SCATTER] = bl_cpu_scatter,
-            [BL_DENSE] = ISA(bl_cpu_dense),
-            [BL_MATMUL] = ISA(bl_cpu_matmul)},
+            [BL_DENSE] = OWN_ISA(bl_cpu_dense),
+            [BL_MATMUL] = OWN_ISA(bl_cpu_matmul)},
 };

@@ -9,7 +9,8 @@
 
 #define BL_PASTE_(a, b) a##_##b
 #define BL_PASTE(a, b) BL_PASTE_(a, b)
-#define ISA(name) BL_PASTE(name, BL_ISA)
+#define ISA(name) BL_PASTE(name, BL_BASE_ISA)
+#define OWN_ISA(name) BL_PASTE(name, BL_ISA) /* for the dense products */
 
 /* BL_EMULATE gives AVX-512's lanes and bfloat16 to any processor, slowly, so that tests reach them.
  */
@@ -186,7 +187,7 @@ bl_status ISA(bl_cpu_copy)(const bl_launch *launch, bl_error *error);
 bl_status ISA(bl_cpu_map)(const bl_launch *launch, bl_error *error);
 /* BL_REDUCE, BL_SOFTMAX and BL_NORM. */
 bl_status ISA(bl_cpu_strips)(const bl_launch *launch, bl_error *error);
-bl_status ISA(bl_cpu_dense)(const bl_launch *launch, bl_error *error);
-bl_status ISA(bl_cpu_matmul)(const bl_launch *launch, bl_error *error);
+bl_status OWN_ISA(bl_cpu_dense)(const bl_launch *launch, bl_error *error);
+bl_status OWN_ISA(bl_cpu_matmul)(const bl_launch *launch, bl_error *error);
 
 #endif
