@@ -28,15 +28,22 @@ static bl_column conclude(bl_setup *part, const char *key, const char *name, int
   return bl_setup_remember(part, key, m->result);
 }
 
-/* Writes first, first + step... to `count` entries. It may also write to later ones, within `room`,
- * so that the length of a short event costs no mispredicted branch. */
-BL_INLINE void count_into(int64_t *to, int64_t count, int64_t room, int64_t first, int64_t step) {
+/* It writes beyond an event's rows where there is room, so that the length of a short event costs
+ * no mispredicted branch. */
+BL_INLINE void spread_on_host(const int64_t *offsets, int64_t n, const int64_t *firsts, bool counts,
+                              int64_t *map) {
   enum { BLOCK = 8 };
-  int64_t i = 0;
-  if (room >= BLOCK) {
-    for (; i < BLOCK; i++) to[i] = first + i * step;
+  for (int64_t e = 0, rows = offsets[n]; e < n; e++) {
+    int64_t *to = map + offsets[e];
+    int64_t count = offsets[e + 1] - offsets[e];
+    int64_t first = counts ? firsts[e] : e;
+    int64_t steps = counts ? ~(first >> 63) : 0;
+    int64_t i = 0;
+    if (rows - offsets[e] >= BLOCK) {
+      for (; i < BLOCK; i++) to[i] = first + (i & steps);
+    }
+    for (; i < count; i++) to[i] = first + (i & steps);
   }
-  for (; i < count; i++) to[i] = first + i * step;
 }
 
 bl_status bl_spread_events(bl_batch *batch, bl_column column, const int64_t *firsts, int64_t *map,
@@ -51,11 +58,10 @@ bl_status bl_spread_events(bl_batch *batch, bl_column column, const int64_t *fir
     return spread_events(bl_batch_stream(batch), bl_batch_rows(batch, column), map, offsets, n,
                          firsts, error);
   }
-  for (int64_t e = 0; !firsts && e < n; e++)
-    count_into(map + offsets[e], offsets[e + 1] - offsets[e], offsets[n] - offsets[e], e, 0);
-  for (int64_t e = 0; firsts && e < n; e++) {
-    count_into(map + offsets[e], offsets[e + 1] - offsets[e], offsets[n] - offsets[e], firsts[e],
-               firsts[e] >= 0);
+  if (firsts) {
+    spread_on_host(offsets, n, firsts, true, map);
+  } else {
+    spread_on_host(offsets, n, NULL, false, map);
   }
   return BL_OK;
 }

@@ -3,11 +3,31 @@
 
 #include "modules/rows.h"
 
-/* The place of an event in a subset, or -1. Events are asked for in order. */
-static int64_t find_event(const bl_subset *subset, int64_t event, int64_t *cursor) {
-  if (subset->events == subset->offsets[BL_EVENTS]) return event; /* it has them all */
-  while (*cursor < subset->n_events && subset->events[*cursor] < event) ++*cursor;
-  return *cursor < subset->n_events && subset->events[*cursor] == event ? *cursor : -1;
+/* The places in one subset of another's events, which are asked for in order. */
+typedef struct finder {
+  const int64_t *wanted, *events;
+  int64_t n_wanted, n_events;
+  bool has_all;
+  int64_t cursor;
+} finder;
+
+static finder new_finder(const bl_batch *batch, int subset) {
+  const bl_subset *own = &batch->subsets[batch->subset];
+  const bl_subset *other = &batch->subsets[subset];
+  return (finder){own->events,
+                  other->events,
+                  own->n_events,
+                  other->n_events,
+                  other->n_events == batch->n_events,
+                  0};
+}
+
+/* Of the running subset's event `e`, or -1. */
+static inline int64_t find_event(finder *f, int64_t e) {
+  int64_t event = f->wanted[e];
+  if (f->has_all) return event;
+  while (f->cursor < f->n_events && f->events[f->cursor] < event) f->cursor++;
+  return f->cursor < f->n_events && f->events[f->cursor] == event ? f->cursor : -1;
 }
 
 /* A collection's rows in the running subset, and the same rows in another. */
@@ -20,15 +40,15 @@ typedef struct crossing {
 static bl_status set_rows(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const crossing *c = self;
-  const bl_subset *own = &batch->subsets[batch->subset];
-  const bl_subset *from = &batch->subsets[c->from];
-  const int64_t *theirs = from->offsets[c->collection];
-  int64_t *offsets = NULL;
-  BL_TRY(bl_batch_add_offsets(batch, batch->subset, c->collection, &offsets, error));
+  finder f = new_finder(batch, c->from);
+  const int64_t *theirs = batch->subsets[c->from].offsets[c->collection];
+  int64_t *kept = NULL;
+  BL_TRY(bl_batch_add_offsets(batch, batch->subset, c->collection, &kept, error));
+  int64_t *offsets = kept;
   offsets[0] = 0;
-  for (int64_t e = 0, cursor = 0; e < own->n_events; e++) {
-    int64_t there = find_event(from, own->events[e], &cursor);
-    offsets[e + 1] = offsets[e] + (there < 0 ? 0 : theirs[there + 1] - theirs[there]);
+  for (int64_t e = 0, rows = 0; e < f.n_wanted; e++) {
+    int64_t there = find_event(&f, e);
+    offsets[e + 1] = rows += there < 0 ? 0 : theirs[there + 1] - theirs[there];
   }
   return bl_batch_acquire_outputs(batch, c->collection, error);
 }
@@ -36,16 +56,16 @@ static bl_status set_rows(const void *self, void *state, bl_batch *batch, bl_err
 static bl_status cross(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state;
   const crossing *c = self;
-  const bl_subset own = batch->subsets[batch->subset];
-  const bl_subset from = batch->subsets[c->from];
-  const int64_t *theirs = from.offsets[c->collection];
-  int64_t *map = BL_VALUES(int64_t, batch, c->result);
-  int64_t *firsts = map; /* which on the host is all that events need */
-  size_t bytes = (size_t)own.n_events * sizeof *firsts;
+  finder f = new_finder(batch, c->from);
+  const int64_t *theirs = batch->subsets[c->from].offsets[c->collection];
+  void *map = BL_VALUES(int64_t, batch, c->result);
+  void *room = map; /* for events on the host, the first rows are the map */
   bool direct = batch->side == BL_HOST && c->collection == BL_EVENTS;
-  if (!direct) BL_TRY(bl_batch_host_scratch(batch, bytes, (void **)&firsts, error));
-  for (int64_t e = 0, cursor = 0; e < own.n_events; e++) {
-    int64_t there = find_event(&from, own.events[e], &cursor);
+  if (!direct)
+    BL_TRY(bl_batch_host_scratch(batch, (size_t)f.n_wanted * sizeof(int64_t), &room, error));
+  int64_t *firsts = room;
+  for (int64_t e = 0; e < f.n_wanted; e++) {
+    int64_t there = find_event(&f, e);
     firsts[e] = there < 0 ? -1 : theirs[there];
   }
   return direct ? BL_OK : bl_spread_events(batch, c->result, firsts, map, error);
@@ -120,11 +140,9 @@ typedef struct membership {
 static bl_status mark_members(const void *self, void *state, bl_batch *batch, bl_error *error) {
   (void)state, (void)error;
   const membership *m = self;
-  const bl_subset *own = &batch->subsets[batch->subset];
+  finder f = new_finder(batch, m->subset);
   uint8_t *flags = BL_VALUES(uint8_t, batch, m->flags);
-  for (int64_t e = 0, cursor = 0; e < own->n_events; e++) {
-    flags[e] = find_event(&batch->subsets[m->subset], own->events[e], &cursor) >= 0;
-  }
+  for (int64_t e = 0; e < f.n_wanted; e++) flags[e] = find_event(&f, e) >= 0;
   return BL_OK;
 }
 

@@ -259,7 +259,8 @@ void bl_plan_schedule(bl_plan *plan) {
   bool device = s.user;
   for (size_t i = 0; i < plan->n_instances; i++) {
     const bl_instance *instance = plan->instances[i];
-    if (instance->needed && instance->role != BL_COUNTS) add_instance(&s, instance);
+    bool idle = instance->owner != instance && !instance->type->batch && !instance->n_inputs;
+    if (instance->needed && instance->role != BL_COUNTS && !idle) add_instance(&s, instance);
   }
   fetch_results(&s);
   bl_plan_lots(plan, &s.timing);
