@@ -1,5 +1,6 @@
 """Fixtures that all Python tests share."""
 
+import gc
 import importlib.util
 import json
 import os
@@ -74,6 +75,8 @@ class Cli:
     def use(self, backend):
         """Makes later jobs run on that backend."""
         if backend == "test":
+            if not (BUILD / "tests").exists():
+                pytest.skip("an installed Beamlet has no test device")
             self.env["BEAMLET_PLUGIN_PATH"] += f":{BUILD}/tests/async"
         self.backend = backend
 
@@ -81,6 +84,10 @@ class Cli:
 def has_gpu():
     built = (BUILD / "lib" / "beamlet" / "cuda.so").exists()
     return built and Path("/dev/nvidiactl").exists()
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # exporting makes so many objects that collecting takes a fifth of it
 
 
 def pytest_runtest_setup(item):
