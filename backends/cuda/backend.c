@@ -163,6 +163,7 @@ static const bl_backend GPU = {
     .copy = copy,
     .convert = convert,
     .count_nonfinite = count_nonfinite,
+    .kernels = bl_cuda_graph_kernels,
 };
 
 BL_PLUGIN({BL_BACKEND, &GPU});

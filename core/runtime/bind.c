@@ -168,7 +168,7 @@ static void merge_loops(bl_launch *launch) {
   int rank = 0;
   for (int d = 0; d < launch->rank || rank < 2; d++) {
     bool real = d < launch->rank;
-    bool merges = real && rank > 0;
+    bool merges = real && rank > 0 && (launch->loop[d] | launch->loop[rank - 1]) > 0;
     for (int i = 0; merges && i < launch->n_operands; i++) {
       const int64_t *loop = launch->operands[i].loop;
       merges = loop[d] == loop[rank - 1] * launch->loop[rank - 1];
@@ -207,7 +207,7 @@ bool bl_bind_launch(const bl_frame *frame, const bl_instruction *in, bl_launch *
       operand->strides[d] = ref ? views[i]->strides[ranks[i] + d] : 0;
     }
   }
-  if (strides[0] && frame->n_events > 1) insert_loop(launch, frame->n_events, strides);
+  if (strides[0] && (uint64_t)frame->n_events > 1) insert_loop(launch, frame->n_events, strides);
   bool empty = false;
   for (int back = 1; back <= ranks[0]; back++) {
     int64_t size = views[0]->shape[ranks[0] - back];
@@ -216,7 +216,7 @@ bool bl_bind_launch(const bl_frame *frame, const bl_instruction *in, bl_launch *
       if (own != size && own != 1) return false;
       strides[i] = own == 1 ? 0 : views[i]->strides[ranks[i] - back];
     }
-    if (size > 1) insert_loop(launch, size, strides);
+    if ((uint64_t)size > 1) insert_loop(launch, size, strides);
     empty |= size == 0;
   }
   merge_loops(launch);

@@ -1,7 +1,7 @@
 /* One call of a program, in chunks that stay in the cache. */
 #include <string.h>
 
-#include "runtime/runner.h"
+#include "runtime/device.h"
 
 enum { MOST_CHUNK_EVENTS = 240 };
 
@@ -16,8 +16,7 @@ static bl_status run_range(bl_runner *runner, const bl_frame *frame, const bl_ph
   return BL_OK;
 }
 
-/* An event in which no output has a row is left out, as the model may not take it. */
-static bool event_has_work(const bl_runner *runner) {
+bool bl_event_has_work(const bl_runner *runner) {
   const bl_program *program = runner->program;
   for (size_t i = 0; i < program->spec.graph->n_outputs; i++) {
     const bl_term *term = &program->terms[program->outputs[i]];
@@ -41,7 +40,7 @@ static bl_status run_events(bl_runner *runner, const bl_phase *phase, int64_t fi
       runner->event.symbols[s] =
           offsets ? offsets[event + 1] - offsets[event] : runner->chunk.symbols[s];
     }
-    if (!event_has_work(runner)) continue;
+    if (!bl_event_has_work(runner)) continue;
     for (size_t i = 0; i < phase->n_imports; i++) {
       bl_bind_part(&runner->event, &runner->chunk, phase->imports[i], event, runner->before);
     }
@@ -54,8 +53,9 @@ static bl_status run_phases(bl_runner *runner, int64_t first_event, bool bind, b
   const bl_program *program = runner->program;
   for (const bl_phase *phase = program->phases; phase < program->phases + program->n_phases;
        phase++) {
-    BL_TRY(phase->per_event ? run_events(runner, phase, first_event, error)
-                            : run_range(runner, &runner->chunk, phase, bind, error));
+    BL_TRY(phase->segmented   ? bl_run_segments(runner, phase, first_event, error)
+           : phase->per_event ? run_events(runner, phase, first_event, error)
+                              : run_range(runner, &runner->chunk, phase, bind, error));
   }
   return BL_OK;
 }
@@ -124,11 +124,14 @@ static int64_t span_events(bl_runner *runner, int64_t first, int64_t end) {
 }
 
 static bl_status run_many(bl_runner *runner, const bl_program_call *call, bl_error *error) {
+  int64_t chunk = runner->program->chunk;
   for (int64_t first = 0, end = 0; first < call->n_events; first = end) {
+    if (runner->batch && span_events(runner, first, call->n_events) < chunk)
+      end = call->n_events - 1;
     do {
       end++;
-    } while (span_events(runner, first, end) < runner->program->chunk && end < call->n_events &&
-             end - first < MOST_CHUNK_EVENTS);
+    } while (span_events(runner, first, end) < chunk && end < call->n_events &&
+             (runner->batch || end - first < MOST_CHUNK_EVENTS));
     BL_TRY(run_chunk(runner, call, first, true, error));
   }
   return BL_OK;
@@ -151,17 +154,18 @@ static bl_status make_outputs(bl_runner *runner, const bl_program_call *call, bl
       tensor->shape[tensor->rank++] = shape[d];
     }
     bl_tensor_make_dense(tensor);
-    BL_TRY(bl_home_reserve(&runner->own_outputs[i], bl_tensor_extent(tensor), error));
+    BL_TRY(bl_runner_reserve(runner, &runner->own_outputs[i], bl_tensor_extent(tensor), error));
     tensor->data = runner->own_outputs[i].data;
   }
   return BL_OK;
 }
 
-bl_status bl_runner_run(bl_runner *runner, const bl_program_call *call, bl_error *error) {
+static bl_status run(bl_runner *runner, const bl_program_call *call, bl_error *error) {
   const bl_program *program = runner->program;
   const bl_graph *graph = program->spec.graph;
   bl_batching batching = program->info.batching;
   runner->chunk.n_events = batching == BL_LIFTED;
+  runner->n_events = call->n_events;
   for (size_t s = 0; s < graph->n_symbols; s++) {
     runner->offsets[s] = NULL;
     runner->before[s] = 0;
@@ -180,4 +184,14 @@ bl_status bl_runner_run(bl_runner *runner, const bl_program_call *call, bl_error
     call->outputs[i] = bl_runner_tensor(runner, &runner->chunk, program->outputs[i]);
   }
   return BL_OK;
+}
+
+bl_status bl_runner_run(bl_runner *runner, const bl_program_call *call, bl_error *error) {
+  if (!bl_is_on_device(runner->program)) return run(runner, call, error);
+  if (!runner->batch) return BL_FAIL(error, BL_ERR_MODULE, "a program on a device needs a batch");
+  bl_queue *queue = &runner->queue;
+  queue->used = queue->sent; /* a call that failed may have left some */
+  memset(queue->offsets, 0, sizeof queue->offsets);
+  BL_TRY(run(runner, call, error));
+  return bl_queue_finish(runner, error);
 }

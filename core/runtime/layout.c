@@ -15,7 +15,8 @@ enum {
   NARROW_BYTES = 64 << 10,
   LIFTED_BYTES = 192 << 10,
   WIDE_BYTES = 256 << 10,
-  MOST_WIDE_BYTES = 4 << 20
+  MOST_WIDE_BYTES = 4 << 20,
+  DEVICE_BYTES = 128 << 20
 };
 
 static double fixed_bytes(const bl_term *term) {
@@ -49,6 +50,11 @@ static int64_t wide_bytes(const bl_program *program) {
 
 static void choose_chunk(bl_program *program) {
   int64_t row = widest_row(program);
+  if (program->kernels->enqueue) { /* neighbouring threads take neighbouring rows */
+    program->rows_inside = true;
+    program->chunk = DEVICE_BYTES / row + 1;
+    return;
+  }
   int64_t budget = program->info.batching == BL_LIFTED ? LIFTED_BYTES : NARROW_BYTES;
   program->rows_inside = row <= WIDEST_NARROW_ROW;
   /* An odd number of tiles is its own pitch, so that loops merge. */
@@ -292,7 +298,7 @@ void bl_lay_out(bl_program *program) {
       frame->symbols[s] = (whole ? 3001 : 1009) + 4 * (int64_t)s;
   }
   choose_chunk(program);
-  find_outer_rows(program, arena);
+  if (!program->kernels->enqueue) find_outer_rows(program, arena);
   for (size_t i = 0; i < program->n_code; i++) {
     i += lay_out(&t, i);
     if (program->code[i].action == BL_DO_INPUT) spread_input(&t, program->code[i].results[0]);

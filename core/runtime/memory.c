@@ -18,15 +18,15 @@ static void find_phases(bl_program *program) {
   bl_phase *phase = NULL;
   for (size_t i = 0; i < program->n_code; i++) {
     const bl_instruction *in = &program->code[i];
-    if (!phase || phase->per_event != in->per_event || (in[-1].call && in[-1].call->sizes_data)) {
+    if (!phase || phase->per_event != in->per_event || phase->tile != in->tile ||
+        (in[-1].call && in[-1].call->sizes_data)) {
       phase = BL_PUSH(program->arena, program->phases, program->n_phases);
-      *phase = (bl_phase){.first = i, .per_event = in->per_event};
+      *phase = (bl_phase){.first = i, .per_event = in->per_event, .tile = in->tile};
     }
     phase->end = i + 1;
-    for (int o = 0; in->per_event && o < in->n_operands; o++)
-      add_import(program, phase, in->operands[o]);
-    for (int r = 0; in->per_event && r < in->n_results; r++)
-      add_import(program, phase, in->results[r]);
+    if (!in->per_event && !in->tile) continue;
+    for (int o = 0; o < in->n_operands; o++) add_import(program, phase, in->operands[o]);
+    for (int r = 0; r < in->n_results; r++) add_import(program, phase, in->results[r]);
   }
 }
 
@@ -41,7 +41,7 @@ static void note_use(planner *p, bl_ref ref, size_t place) {
   if (*last < place) *last = place;
 }
 
-/* What all events share must outlast the whole phase. */
+/* What all events or tiles share must outlast the whole phase. */
 static void find_last_uses(planner *p) {
   const bl_program *program = p->program;
   for (const bl_phase *phase = program->phases; phase < program->phases + program->n_phases;
@@ -64,21 +64,29 @@ static bool lie_alike(const bl_term *a, const bl_term *b) {
   return alike;
 }
 
+bool bl_may_overwrite(const bl_program *program, const bl_instruction *in, bl_ref root) {
+  const bl_term *terms = program->terms;
+  bl_kernel kernel = in->primitive.kernel;
+  bool reads = false;
+  if (in->action != BL_DO_KERNEL || (kernel != BL_MAP && kernel != BL_NORM && kernel != BL_SOFTMAX))
+    return false;
+  for (int o = 0; o < in->n_operands; o++) {
+    if (in->operands[o] != root && terms[in->operands[o]].root == root) return false;
+    reads |= in->operands[o] == root;
+  }
+  return reads && lie_alike(&terms[root], &terms[in->results[0]]);
+}
+
 /* The home of an operand that this kernel can overwrite as it goes, or 0. */
 static int overwritable(const planner *p, size_t place) {
   const bl_instruction *in = &p->program->code[place];
-  const bl_term *terms = p->program->terms;
-  bl_kernel kernel = in->primitive.kernel;
-  if (in->action != BL_DO_KERNEL || (kernel != BL_MAP && kernel != BL_NORM && kernel != BL_SOFTMAX))
-    return 0;
   for (int o = 0; o < in->n_operands; o++) {
     bl_ref ref = in->operands[o];
-    bool good = ref && p->tenants[terms[ref].home] == ref && p->last_use[ref] == place &&
-                lie_alike(&terms[ref], &terms[in->results[0]]);
-    for (int other = 0; other < in->n_operands; other++) {
-      good &= in->operands[other] == ref || terms[in->operands[other]].root != ref;
+    int home = p->program->terms[ref].home;
+    if (ref && p->tenants[home] == ref && p->last_use[ref] == place &&
+        bl_may_overwrite(p->program, in, ref)) {
+      return home;
     }
-    if (good) return terms[ref].home;
   }
   return 0;
 }
@@ -104,7 +112,7 @@ static void house_results(planner *p, size_t i, const bl_phase *phase, bool shar
   bool foreign = in->action == BL_DO_INPUT || in->output || (in->call && in->call->sizes_data);
   for (int r = 0; !bl_alias_of(in) && r < in->n_results; r++) {
     bl_ref ref = in->results[r];
-    if (shared != (phase->per_event && !p->program->terms[ref].local)) continue;
+    if (shared != ((phase->per_event || phase->tile) && !p->program->terms[ref].local)) continue;
     house(p, ref, shared ? phase->first : i, shared || foreign ? 0 : overwritable(p, i), foreign);
   }
 }

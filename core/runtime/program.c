@@ -1,9 +1,9 @@
 #include "runtime/program.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/control.h"
+#include "runtime/device.h"
 
 bl_ref bl_term_new(bl_program *program, bl_dtype dtype, const bl_shape *shape, bool varies) {
   bl_ref ref = (bl_ref)program->n_terms;
@@ -78,6 +78,7 @@ static bl_status compile(bl_program *program, bl_error *error) {
   BL_TRY(bl_lower(program, error));
   bl_prune(program);
   bl_lift(program);
+  if (bl_is_on_device(program)) bl_device_describe(program);
   return BL_OK;
 }
 
@@ -112,8 +113,9 @@ bl_status bl_program_load(bl_program *program, bl_weight_reader read, const void
   }
   bl_lay_out(program);
   BL_TRY(bl_fold(program, read, context, error));
+  if (bl_is_on_device(program)) bl_find_tiles(program);
   bl_plan_memory(program);
-  return BL_OK;
+  return bl_is_on_device(program) ? bl_device_load(program, error) : BL_OK;
 }
 
 void bl_program_free(bl_program *program) {
@@ -123,6 +125,8 @@ void bl_program_free(bl_program *program) {
     bl_control_free(call->control);
     if (call->made && call->handler->kernel_free) call->handler->kernel_free(call->kernel);
   }
-  for (size_t i = 0; program->homes && i < program->n_homes; i++) free(program->homes[i].data);
+  for (size_t i = 0; program->homes && i < program->n_homes; i++)
+    bl_home_release(&program->homes[i]);
+  bl_device_unload(program);
   bl_arena_free(program->arena);
 }

@@ -41,8 +41,11 @@ typedef struct bl_term {
   bool padded;                /* its innermost dimension is */
   bool events_inside;         /* the hidden dimension is the innermost, not the outermost */
   uint8_t order[BL_MAX_RANK]; /* a root's dimensions in memory, innermost first */
-  bool local;                 /* it lasts for one event of its phase */
+  bool local;                 /* it lasts for one event or tile of its phase */
   int home;                   /* a root's buffer */
+  /* On a device. */
+  size_t start;  /* a local root's place in its tile */
+  bl_ref anchor; /* the last term that is not local, on the way from its root to it; or 0 */
 } bl_term;
 
 typedef enum bl_action {
@@ -72,7 +75,14 @@ typedef struct bl_call {
   bl_control *control; /* for an operator with sub-graphs */
   bool made;
   bool sizes_data; /* the shape or the value of a result gives a symbol */
+  bool on_device;  /* the handler takes the device's tensors where they are */
 } bl_call;
+
+/* A run of instructions that a device takes some rows at a time. */
+typedef struct bl_tile {
+  int rows, bytes;
+  int symbol; /* or -1, if the rows are events */
+} bl_tile;
 
 typedef struct bl_instruction {
   bl_action action;
@@ -102,12 +112,16 @@ typedef struct bl_instruction {
   size_t origin;    /* the graph's operation */
   const char *name; /* of that, for messages */
   bool per_event;
+  const bl_tile *tile;
 } bl_instruction;
 
-/* Instructions that run together: once for all events of a chunk, or once for each. */
+/* Instructions that run together: once for all events of a chunk, or once for each event or tile.
+ */
 typedef struct bl_phase {
   size_t first, end;
   bool per_event;
+  const bl_tile *tile;
+  bool segmented;  /* it is one launch on a device */
   bl_ref *imports; /* the terms of all events, of which it reads or writes one event's part */
   size_t n_imports;
 } bl_phase;
@@ -146,6 +160,7 @@ struct bl_program {
   bl_view *constants; /* by term */
   bl_home *homes;     /* those of the constants are filled */
   size_t n_homes;
+  char *on_device; /* all constants, there */
 };
 
 static inline bool bl_is_view(const bl_instruction *in) {
@@ -178,6 +193,8 @@ void bl_lift(bl_program *program);
 void bl_lay_out(bl_program *program);
 BL_MUST_USE bl_status bl_fold(bl_program *program, bl_weight_reader read, const void *context,
                               bl_error *error);
+/* Whether a kernel can write its result over this root, if no later one reads that. */
+bool bl_may_overwrite(const bl_program *program, const bl_instruction *in, bl_ref root);
 void bl_plan_memory(bl_program *program);
 
 #endif

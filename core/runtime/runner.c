@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/control.h"
+#include "beamlet/module.h"
+#include "runtime/device.h"
 
 bl_runner *bl_runner_new(const bl_program *program) {
   const bl_graph *graph = program->spec.graph;
@@ -16,7 +17,8 @@ bl_runner *bl_runner_new(const bl_program *program) {
                         .n_bound = program->n_code,
                         .own_outputs = BL_NEW(arena, bl_home, graph->n_outputs),
                         .offsets = BL_NEW(arena, const int64_t *, graph->n_symbols),
-                        .before = BL_NEW(arena, int64_t, graph->n_symbols)};
+                        .before = BL_NEW(arena, int64_t, graph->n_symbols),
+                        .starts = BL_NEW(arena, size_t, program->n_terms)};
   for (bl_frame *frame = &runner->chunk; frame;
        frame = frame == &runner->chunk ? &runner->event : NULL) {
     *frame = (bl_frame){program, BL_NEW(arena, int64_t, graph->n_symbols), 0,
@@ -38,23 +40,14 @@ void bl_runner_free(bl_runner *runner) {
     if (state && program->code[i].call->handler->state_free)
       program->code[i].call->handler->state_free(state);
   }
-  for (size_t i = 0; i < program->n_homes; i++) bl_home_release(&runner->homes[i]);
-  for (size_t i = 0; i < program->spec.graph->n_outputs; i++)
+  for (size_t i = 0; !runner->batch && i < program->n_homes; i++)
+    bl_home_release(&runner->homes[i]);
+  for (size_t i = 0; !runner->batch && i < program->spec.graph->n_outputs; i++)
     bl_home_release(&runner->own_outputs[i]);
   bl_arena_free(runner->arena);
 }
 
-void bl_runner_begin(bl_runner *runner, bl_batch *batch, bool deferred) {
-  runner->batch = batch;
-  runner->deferred = deferred;
-}
-
-bl_status bl_runner_check(const bl_runner *runner, bl_error *error) {
-  (void)runner, (void)error;
-  return BL_OK;
-}
-
-bl_status bl_home_reserve(bl_home *home, size_t bytes, bl_error *error) {
+static bl_status reserve(bl_home *home, size_t bytes, bl_error *error) {
   if (home->size > 0 && bytes <= home->size) return BL_OK;
   size_t size = (bytes + home->size / 2) / BL_ALIGNMENT * BL_ALIGNMENT + BL_ALIGNMENT;
   char *data = aligned_alloc(BL_ALIGNMENT, size);
@@ -70,102 +63,75 @@ void bl_home_release(bl_home *home) {
   *home = (bl_home){0};
 }
 
-static bl_home *home_of(const bl_runner *runner, bl_ref ref) {
-  const bl_term *terms = runner->program->terms;
-  return &runner->homes[terms[terms[ref].root].home];
+bl_status bl_runner_reserve(bl_runner *runner, bl_home *home, size_t bytes, bl_error *error) {
+  if (!runner->batch) return reserve(home, bytes, error);
+  if (home->size > 0 && bytes <= home->size) return BL_OK;
+  size_t size = bytes + home->size + !bytes;
+  BL_TRY(bl_batch_scratch(runner->batch, size, (void **)&home->data, error));
+  home->size = size;
+  return BL_OK;
 }
 
 bl_tensor bl_runner_tensor(const bl_runner *runner, const bl_frame *frame, bl_ref ref) {
   const bl_term *term = &runner->program->terms[ref];
   const bl_view *view = &frame->views[ref];
   bl_tensor tensor = {.dtype = term->dtype, .rank = term->shape.rank};
-  tensor.data = home_of(runner, ref)->data + view->offset * (int64_t)bl_dtype_size(term->dtype);
+  tensor.data = bl_home_of(runner, ref)->data + view->offset * (int64_t)bl_dtype_size(term->dtype);
   memcpy(tensor.shape, view->shape, sizeof tensor.shape);
   memcpy(tensor.strides, view->strides, sizeof tensor.strides);
   return tensor;
 }
 
-static bl_status misfit(bl_error *error) {
+bl_status bl_misfit(bl_error *error) {
   return BL_FAIL(error, BL_ERR_MODULE, "its tensors' sizes do not fit");
 }
 
 bl_status bl_bind_buffer(bl_runner *runner, const bl_frame *frame, bl_ref ref, bl_error *error) {
   size_t bytes = 0;
-  if (!bl_bind_root(frame, ref, &bytes)) return misfit(error);
-  return bl_home_reserve(home_of(runner, ref), bytes, error);
+  if (!bl_bind_root(frame, ref, &bytes)) return bl_misfit(error);
+  return bl_runner_reserve(runner, bl_home_of(runner, ref), bytes, error);
 }
 
-bl_status bl_instruction_bind(bl_runner *runner, const bl_frame *frame, size_t place,
-                              bl_error *error) {
+bl_status bl_bind_results(bl_runner *runner, const bl_frame *frame, const bl_instruction *in,
+                          bl_error *error) {
   const bl_program *program = runner->program;
-  const bl_instruction *in = &program->code[place];
-  if (bl_is_view(in)) return bl_bind_view(frame, in) ? BL_OK : misfit(error);
+  if (bl_is_view(in)) return bl_bind_view(frame, in) ? BL_OK : bl_misfit(error);
   if (in->in_place) {
     frame->views[in->results[0]] = frame->views[bl_alias_of(in)];
   } else if (in->action != BL_DO_INPUT && !(in->output && program->info.batching != BL_ALONE) &&
              !(in->call && in->call->sizes_data)) {
     for (int r = 0; r < in->n_results; r++) {
-      if (in->per_event && !program->terms[in->results[r]].local) continue;
+      if (frame == &runner->event && !program->terms[in->results[r]].local) continue;
       BL_TRY(bl_bind_buffer(runner, frame, in->results[r], error));
     }
   }
+  return BL_OK;
+}
+
+bl_status bl_instruction_bind(bl_runner *runner, const bl_frame *frame, size_t place,
+                              bl_error *error) {
+  const bl_instruction *in = &runner->program->code[place];
+  BL_TRY(bl_bind_results(runner, frame, in, error));
   if (in->action != BL_DO_KERNEL) return BL_OK;
   bl_bound *bound = &runner->bound[place];
-  if (!bl_bind_launch(frame, in, &bound->launch)) return misfit(error);
+  if (!bl_bind_launch(frame, in, &bound->launch)) return bl_misfit(error);
   for (int i = 0; i < bound->launch.n_operands; i++) {
     bl_ref ref = bl_operand_of(in, i);
-    bound->homes[i] = ref ? home_of(runner, ref) : NULL;
+    bound->homes[i] = ref ? bl_home_of(runner, ref) : NULL;
     bound->offsets[i] = frame->views[ref].offset * bound->launch.operands[i].size;
   }
   return BL_OK;
 }
 
-/* Learns the symbols that a handler's own result gives, and takes it in. */
-static bl_status adopt(bl_runner *runner, const bl_frame *frame, const bl_value *value, bl_ref ref,
-                       const bl_tensor *tensor, bl_error *error) {
-  const bl_term *term = &runner->program->terms[ref];
-  size_t bytes = 0;
-  if (!tensor->data || tensor->dtype != term->dtype || tensor->rank != term->shape.rank)
-    return misfit(error);
-  bool is_size = value->kind == BL_VALUE_SIZE;
-  for (int d = 0; d < (is_size ? 1 : value->rank); d++) {
-    if (value->shape[d]->op != BL_SIZE_SYMBOL) continue;
-    int64_t *symbol = &frame->symbols[value->shape[d]->value];
-    if (*symbol < 0) *symbol = is_size ? *(const int64_t *)tensor->data : tensor->shape[d];
+static bl_status give_size(bl_runner *runner, size_t place, void *data, int64_t size,
+                           bl_error *error) {
+  if (!runner->batch) {
+    *(int64_t *)data = size;
+    return BL_OK;
   }
-  if (!bl_bind_root(frame, ref, &bytes) ||
-      memcmp(frame->views[ref].shape, tensor->shape, (size_t)tensor->rank * sizeof(int64_t)) != 0) {
-    return misfit(error);
-  }
-  *home_of(runner, ref) = (bl_home){tensor->data, 0};
-  return BL_OK;
-}
-
-static bl_status run_call(bl_runner *runner, const bl_frame *frame, size_t place, bl_error *error) {
-  const bl_instruction *in = &runner->program->code[place];
-  const bl_call *call = in->call;
-  bl_bound *bound = &runner->bound[place];
-  if (!bound->tensors) {
-    bound->tensors =
-        BL_NEW(runner->arena, bl_tensor, (size_t)in->n_operands + (size_t)in->n_results);
-  }
-  bl_tensor *outputs = bound->tensors + in->n_operands;
-  for (int o = 0; o < in->n_operands; o++)
-    bound->tensors[o] = bl_runner_tensor(runner, frame, in->operands[o]);
-  for (int r = 0; r < in->n_results; r++) {
-    bl_ref ref = in->results[r];
-    outputs[r] = call->sizes_data ? (bl_tensor){.dtype = runner->program->terms[ref].dtype}
-                                  : bl_runner_tensor(runner, frame, ref);
-  }
-  BL_TRY(call->control
-             ? bl_control_run(call->control, &bound->state, frame->symbols, bound->tensors, outputs,
-                              error)
-             : call->handler->run(call->kernel, &bound->state, bound->tensors, outputs, error));
-  for (int r = 0; call->sizes_data && r < in->n_results; r++) {
-    const bl_value *value = &call->claim.graph->values[call->claim.outputs[r]];
-    BL_TRY(adopt(runner, frame, value, in->results[r], &outputs[r], error));
-  }
-  return BL_OK;
+  bl_launch launch = bl_size_launch(0, size);
+  launch.operands[0].data = data;
+  return bl_queue_launch(runner, place, &launch, error);
 }
 
 bl_status bl_instruction_run(bl_runner *runner, const bl_frame *frame, size_t place,
@@ -180,12 +146,14 @@ bl_status bl_instruction_run(bl_runner *runner, const bl_frame *frame, size_t pl
       bound->launch.operands[i].data =
           bound->homes[i] ? bound->homes[i]->data + bound->offsets[i] : NULL;
     }
+    if (runner->program->kernels->enqueue)
+      return bl_queue_launch(runner, place, &bound->launch, error);
     return runner->program->kernels->run[in->primitive.kernel](&bound->launch, error);
-  case BL_DO_CALL: return run_call(runner, frame, place, error);
+  case BL_DO_CALL: return bl_run_call(runner, frame, place, error);
   case BL_DO_SIZE:
-    if (!bl_size_eval(in->size, frame->symbols, &size)) return misfit(error);
-    *(int64_t *)bl_runner_tensor(runner, frame, in->results[0]).data = size;
-    return BL_OK;
+    if (!bl_size_eval(in->size, frame->symbols, &size)) return bl_misfit(error);
+    return give_size(runner, place, bl_runner_tensor(runner, frame, in->results[0]).data, size,
+                     error);
   case BL_DO_CHECK:
     if (bl_size_eval(in->size, frame->symbols, &size) && size) return BL_OK;
     return BL_FAIL(error, BL_ERR_MODULE, "an assertion of the model does not hold");

@@ -219,4 +219,5 @@ const bl_backend async_backend = {
     .convert = convert,
     .count_nonfinite = count_nonfinite,
     .launch = launch,
+    .kernels = async_graph_kernels,
 };

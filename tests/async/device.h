@@ -34,6 +34,7 @@ void *async_alloc(const bl_device *device, size_t bytes);
 /* The host's address for one on the device. Aborts on any other. */
 void *async_real(const bl_device *device, const void *address);
 
+bl_status async_graph_kernels(const bl_device *device, const bl_kernels **kernels, bl_error *error);
 bl_status async_stream_init(bl_stream *stream, bl_error *error);
 bl_status async_stream_release(bl_stream *stream, bl_error *error);
 bl_status async_event_new(const bl_device *device, void **event, bl_error *error);

@@ -106,6 +106,7 @@ bl_status bl_inference_batch(const void *self, void *state, bl_batch *batch, bl_
   bl_inference_state *s = state;
   if (!s->caller.m) bl_caller_init(&s->caller, m);
   BL_TRY(bl_caller_begin(&s->caller, batch, error));
+  bl_loaded_begin(m->loaded, &s->caller.session, batch, m->joined);
   BL_TRY_IN(m->joined ? run_joined(&s->caller, error) : each_event(&s->caller, true, error), error,
             "%s", m->model);
   if (m->makes_rows) BL_TRY(bl_new_rows_end(&s->caller, error));
@@ -113,9 +114,20 @@ bl_status bl_inference_batch(const void *self, void *state, bl_batch *batch, bl_
   return count_nonfinite(s, error);
 }
 
+/* A device tells of a fault late. Calls that each wait for it then find the event. */
+static bl_status check_faults(bl_caller *caller, bl_error *error) {
+  bl_error first;
+  if (bl_loaded_check(caller->m->loaded, caller->session, &first) == BL_OK) return BL_OK;
+  bl_loaded_begin(caller->m->loaded, &caller->session, caller->batch, false);
+  BL_TRY(each_event(caller, true, error));
+  *error = first;
+  return BL_ERR_MODULE;
+}
+
 bl_status bl_inference_resume(const void *self, void *state, bl_batch *batch, bl_error *error) {
   const bl_inference *m = self;
   bl_inference_state *s = state;
+  BL_TRY_IN(check_faults(&s->caller, error), error, "%s", m->model);
   bl_batch_count(batch, BL_NONFINITE_OUTPUTS, *(const int64_t *)s->nonfinite.data);
   return m->spot_check ? bl_spot_check_end(s, error) : BL_OK;
 }

@@ -2,7 +2,7 @@
 #include "module/loaded.h"
 
 static bl_status run(void *program, void **session, const bl_engine_call *call, bl_error *error) {
-  if (!*session) *session = bl_runner_new(program);
+  (void)program;
   bl_program_call own = {call->inputs, call->symbols, call->outputs, call->n_events, call->offsets};
   return bl_runner_run(*session, &own, error);
 }
@@ -13,6 +13,16 @@ static void session_free(void *session) {
 
 static const bl_engine GRAPH = {
     .name = "graph", .alignment = 1, .run = run, .session_free = session_free};
+
+void bl_loaded_begin(const bl_loaded *loaded, void **session, bl_batch *batch, bool deferred) {
+  if (!loaded->program) return;
+  if (!*session) *session = bl_runner_new(loaded->program);
+  bl_runner_begin(*session, batch, deferred);
+}
+
+bl_status bl_loaded_check(const bl_loaded *loaded, const void *session, bl_error *error) {
+  return loaded->program ? bl_runner_check(session, error) : BL_OK;
+}
 
 bl_status bl_choose_graph(bl_setup *setup, bl_precision precision, bl_loaded *loaded,
                           bl_error *error) {

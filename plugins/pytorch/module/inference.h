@@ -37,7 +37,7 @@ typedef struct bl_inference {
   const bl_node *inputs;
   const bl_node *outputs;
   int engine;
-  int precision; /* 1 for bf16 */
+  int precision; /* a bl_precision */
   bool rowwise;
   int64_t max_rows;
 

@@ -12,6 +12,8 @@
 
 #include "module/trial.h"
 
+const char *const bl_precisions[] = {"fp32", "bf16", "fp16", "tf32", NULL};
+
 static void release_file(void *file) {
   bl_model_free(file);
 }
@@ -21,7 +23,7 @@ bl_status bl_loaded_file(bl_setup *setup, const char *path, const char *name, co
   const char *sha256 = NULL;
   BL_TRY(bl_setup_file(setup, path, &sha256, error));
   const char *key = bl_arena_printf(bl_setup_arena(setup), "model %s %s", sha256, name ? name : "");
-  void **shared = bl_setup_shared(setup, key, release_file);
+  void **shared = bl_setup_shared_host(setup, key, release_file);
   if (!*shared) BL_TRY(bl_model_new(path, name, (bl_model **)shared, error));
   *file = *shared;
   return BL_OK;
@@ -41,7 +43,12 @@ static void release_loaded(void *object) {
   }
 }
 
-/* The graph where every operator is native; else compiled code; else the graph with ATen's help. */
+/* Compiled code would take a lifted model's events one by one. */
+static bool beats_code(const bl_program_info *info) {
+  return !info->last_handled && !info->why_slow && (!info->unfused || info->batching == BL_LIFTED);
+}
+
+/* The graph where it is the fastest; else compiled code; else the graph, with ATen's help. */
 static bl_status choose(bl_setup *setup, bl_engine_choice choice, bl_precision precision,
                         bl_loaded *loaded, bl_error *error) {
   if (choice != BL_AUTO_ENGINE && (choice == BL_SCRIPT_ENGINE) != !!loaded->file->script) {
@@ -54,7 +61,7 @@ static bl_status choose(bl_setup *setup, bl_engine_choice choice, bl_precision p
   bl_loaded compiled = *loaded;
   bl_status status = bl_choose_graph(setup, precision, loaded, error);
   if (choice == BL_GRAPH_ENGINE || status == BL_ERR_DEVICE ||
-      (status == BL_OK && !bl_program_describe(loaded->program)->last_handled)) {
+      (status == BL_OK && beats_code(bl_program_describe(loaded->program)))) {
     return status;
   }
   bl_error why_not;
@@ -64,7 +71,7 @@ static bl_status choose(bl_setup *setup, bl_engine_choice choice, bl_precision p
     return BL_OK;
   }
   if (status == BL_OK) return BL_OK;
-  bool tried = loaded->file->has_graph && bl_setup_device(setup)->backend->kernels;
+  bool tried = loaded->file->has_graph;
   return BL_FAIL(error, status, "%s%s%s", tried ? error->message : "", tried ? ", and " : "",
                  why_not.message);
 }
@@ -78,10 +85,23 @@ static void note_engine(const bl_loaded *loaded, bl_setup *setup, bl_precision p
   }
   bl_setup_note(setup, "kernels", "%s", info->instruction_set);
   bl_setup_note(setup, "handlers", "%s", info->handlers);
-  if (precision) {
-    bl_setup_note(setup, "precision",
-                  info->bfloat16 ? "bf16" : "fp32, since this processor has no bf16 products");
+  if (info->why_slow) bl_setup_note(setup, "summary", "slow on a device, since %s", info->why_slow);
+  if (info->precision) {
+    bl_setup_note(setup, "precision", "%s", bl_precisions[precision]);
+  } else if (precision) {
+    bl_setup_note(setup, "precision", "fp32, since this %s has no %s products",
+                  bl_setup_device(setup)->backend->host ? "processor" : "device",
+                  bl_precisions[precision]);
   }
+}
+
+/* The CPU is faster than a device that takes events one by one. The user may insist. */
+static bool leaves_device(bl_setup *setup, const char *path, const bl_loaded *loaded) {
+  const char *why = loaded->program ? bl_program_describe(loaded->program)->why_slow : NULL;
+  bl_error reason;
+  if (!why) return false;
+  bl_error_set(&reason, "%s would be slow on a device, since %s", path, why);
+  return bl_setup_leave_device(setup, &reason) == BL_OK;
 }
 
 bl_status bl_loaded_choose(bl_setup *setup, const char *path, const bl_model *file,
@@ -92,7 +112,9 @@ bl_status bl_loaded_choose(bl_setup *setup, const char *path, const bl_model *fi
   for (;;) {
     *fresh = (bl_loaded){.file = file, .library = -1};
     bl_status status = choose(setup, choice, precision, fresh, error);
-    if (status == BL_OK) break;
+    if (status == BL_OK && !leaves_device(setup, path, fresh)) break;
+    bl_program_free(fresh->program);
+    if (status == BL_OK) continue;
     bl_error_prefix(error, "%s", path);
     if (bl_setup_leave_device(setup, error) != BL_OK) return status;
   }

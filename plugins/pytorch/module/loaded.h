@@ -26,6 +26,9 @@ typedef enum bl_engine_choice {
   BL_SCRIPT_ENGINE
 } bl_engine_choice;
 
+/* By bl_precision, and then NULL. */
+extern const char *const bl_precisions[];
+
 /* Picks what runs the model, without running any of it, or says why nothing can. Leaves the
  * module's device if need be, and notes the engine. */
 BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const char *path, const bl_model *file,
@@ -33,6 +36,11 @@ BL_MUST_USE bl_status bl_loaded_choose(bl_setup *setup, const char *path, const 
                                        bl_loaded **loaded, bl_error *error);
 /* Loads the code, unless that is done, and compares it with the file's references. */
 BL_MUST_USE bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error);
+
+/* Before a batch's calls, and in `resume` if `deferred`: see bl_runner_begin. */
+void bl_loaded_begin(const bl_loaded *loaded, void **session, bl_batch *batch, bool deferred);
+BL_MUST_USE bl_status bl_loaded_check(const bl_loaded *loaded, const void *session,
+                                      bl_error *error);
 
 /* Sets the `engine` and `code` of a model that has its `file`. */
 BL_MUST_USE bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error);

@@ -5,7 +5,6 @@
 
 static const char *const ENGINES[] = {"auto", "aot", "graph", "torchscript",
                                       NULL}; /* by bl_engine_choice */
-static const char *const PRECISIONS[] = {"fp32", "bf16", NULL};
 
 static const bl_param PARAMS[] = {
     BL_PARAM(bl_inference, model, TEXT, "a .pt2 or TorchScript file"),
@@ -18,8 +17,8 @@ static const bl_param PARAMS[] = {
     BL_PARAM(bl_inference, engine, CHOICE, "what runs the model", .fallback = "auto",
              .choices = ENGINES),
     BL_PARAM(bl_inference, precision, CHOICE,
-             "bf16 lets the graph engine round the factors of its products", .fallback = "fp32",
-             .choices = PRECISIONS),
+             "what the graph engine may round the factors of its products to", .fallback = "fp32",
+             .choices = bl_precisions),
     BL_PARAM(bl_inference, rowwise, BOOL,
              "true lets a file without a graph take many events in one call; false forbids that",
              .fallback = ""),

@@ -71,6 +71,7 @@ static bl_status call(const network *n, session *s, bl_batch *batch, const bl_te
   bl_engine_call one = {stream,     s->inputs,       file->n_inputs,
                         s->results, file->n_outputs, .symbols = s->symbols};
   bl_batch_count(batch, BL_CALLS, 1);
+  bl_loaded_begin(loaded, &s->inner, batch, false);
   BL_TRY(loaded->engine->run(loaded->handle, &s->inner, &one, error));
   for (size_t i = 0; i < file->n_outputs; i++) {
     const bl_tensor *result = &s->results[i];

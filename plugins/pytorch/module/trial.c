@@ -30,6 +30,7 @@ static bl_status run(const bl_loaded *loaded, bl_setup *setup, const bl_tensor *
   BL_TRY(bl_model_admits(file, loaded->code, placed, symbols, error));
   bl_engine_call call = {bl_batch_stream(batch), placed, file->n_inputs, outputs, file->n_outputs,
                          .symbols = symbols};
+  bl_loaded_begin(loaded, &session, batch, false);
   bl_status status = loaded->engine->run(loaded->handle, &session, &call, error);
   for (size_t i = 0; status == BL_OK && i < file->n_outputs; i++) {
     bl_tensor result = outputs[i];
