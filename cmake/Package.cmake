@@ -19,7 +19,6 @@ endfunction()
 
 if(SKBUILD)
   install(DIRECTORY plugins/pytorch/python/beamlet/ DESTINATION . PATTERN __pycache__ EXCLUDE)
-  install(FILES plugins/pytorch/python/beamlet_command.py DESTINATION ..)
   find_in_site_packages(libtorch_shim_plugin torch/lib)
   find_in_site_packages(arrow_plugin pyarrow)
   set(python_folder "\${CMAKE_CURRENT_LIST_DIR}/../../../../../../../bin")

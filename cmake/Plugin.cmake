@@ -11,16 +11,10 @@ function(beamlet_cuda_kernels name source folder)
     PREFIX "" OUTPUT_NAME ${name} SUFFIX .cuda.kernels LIBRARY_OUTPUT_DIRECTORY ${folder})
 endfunction()
 
-# Likewise NAME.hip.kernels. CMake's own support for HIP does not take Debian's toolchain.
+# Likewise NAME.hip.kernels.
 function(beamlet_hip_kernels name source folder)
   set(output ${folder}/${name}.hip.kernels)
-  list(TRANSFORM CMAKE_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE architectures)
-  add_custom_command(OUTPUT ${output} DEPENDS ${source} ${ARGN}
-    COMMAND ${CMAKE_COMMAND} -E env HIP_PLATFORM=amd ${BEAMLET_HIPCC} ${architectures}
-      -std=c++17 -O3 -shared -fPIC -fvisibility=hidden ${source} -o ${output}
-      "-I$<JOIN:$<TARGET_PROPERTY:${name}_plugin,INCLUDE_DIRECTORIES>,;-I>"
-      "-D$<JOIN:$<TARGET_PROPERTY:${name}_plugin,COMPILE_DEFINITIONS>,;-D>"
-    COMMAND_EXPAND_LISTS VERBATIM)
+  beamlet_hipcc(${output} ${source} ${name}_plugin -std=c++17 -shared)
   add_custom_target(${name}_hip ALL DEPENDS ${output})
 endfunction()
 
@@ -62,9 +56,8 @@ function(beamlet_plugin name)
       beamlet_cuda_kernels(${name} ${source} ${folder})
       list(APPEND devices cuda)
     endif()
-    if(BEAMLET_HIP AND BEAMLET_HIPCC)
-      # It is rebuilt with the plugin, which depends on all the same headers.
-      beamlet_hip_kernels(${name} ${source} ${folder} ${name}_plugin)
+    if(BEAMLET_HAS_HIP)
+      beamlet_hip_kernels(${name} ${source} ${folder})
       list(APPEND devices hip)
     endif()
     foreach(device ${devices})

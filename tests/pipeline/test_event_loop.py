@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 import pytest
 
-from conftest import has_gpu, unsanitized
+from conftest import BUILD, has_gpu, unsanitized
 from events import COUNTS, collection, job, output, save, toy_job
 
 # Host, device, host and device again, so that columns cross in both directions.
@@ -103,12 +103,14 @@ def test_auto_takes_a_device_and_a_module_can_stay_off_it(cli):
     )
 
 
-def test_without_a_gpu_auto_uses_the_cpu_and_cuda_fails(cli):
+def test_without_a_gpu_auto_uses_the_cpu_and_its_backend_fails(cli):
     save(cli, Jet=collection(COUNTS))
-    cli.env["CUDA_VISIBLE_DEVICES"] = ""
-    for name in ("cuda", "hip"):
+    cli.env |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
+    for name, why in [("cuda", "NVIDIA"), ("hip", "no AMD GPU is visible")]:
         result = cli.run(job(CHAIN), "--backend", name, code=5)
+        built = (BUILD / "lib" / "beamlet" / f"{name}.so").exists()
         assert f"backend {name} cannot be used: " in result.stderr
+        assert (why if built else "this build lacks it") in result.stderr
     assert cli.run(job(CHAIN), "--backend", "auto").report["modules"]["second"]["backend"] == "cpu"
 
 
