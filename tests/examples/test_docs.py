@@ -2,9 +2,12 @@
 
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import awkward as ak
 import numpy as np
+import torch
 import uproot
 
 from conftest import ROOT
@@ -12,8 +15,51 @@ from events import output
 from models import model_file
 
 
+def blocks(page, language=r"\w+"):
+    return re.findall(rf"```({language})\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
 def block(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[-1]
+    return blocks(page, language)[-1][1]
+
+
+def test_the_tutorial(cli, root_data):
+    events = root_data / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
+    (cli.folder / "ttbar.root").symlink_to(events)
+    env = cli.env | {
+        "PATH": f"{cli.program.parent}:{Path(sys.executable).parent}:{cli.env['PATH']}"
+    }
+    env["PYTHONPATH"] = str(ROOT / "plugins" / "pytorch" / "python")
+    for language, text in blocks("docs/tutorial.md", "python|sh|yaml"):
+        if language == "yaml":
+            cli.write(text)
+        else:
+            said = subprocess.check_output(
+                [language, "-c", text], cwd=cli.folder, env=env, text=True
+            )
+    jets = uproot.open(events)["Events"].arrays(["Jet_pt", "Jet_eta", "Jet_phi", "Jet_mass"])
+    assert said == f"{ak.sum(jets.Jet_pt > 30)} jets\n"
+    x = torch.tensor(np.stack([ak.flatten(column).to_numpy() for column in ak.unzip(jets)], 1))
+    x[:, 0].log_()
+    expected = torch.export.load(cli.folder / "tagger.pt2").module()(x)[:, 1].detach()
+    found = uproot.open(cli.folder / "ttbar_scores.root")["Events"].arrays()
+    assert ak.num(found.Jet_p_b).to_list() == ak.num(jets.Jet_pt).to_list()
+    np.testing.assert_allclose(ak.flatten(found.Jet_p_b), expected, atol=1e-5)
+
+
+def test_links_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        text = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / (path or page.name)
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
 
 
 def test_the_module(cli):
