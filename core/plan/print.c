@@ -96,10 +96,6 @@ static void print_transfers(const bl_plan *plan, bl_side side, FILE *out) {
     for (size_t i = 0; i < step->n_columns; i++)
       *BL_PUSH(plan->arena, columns, n) = step->columns[i];
   }
-  if (n && side == BL_DEVICE) {
-    const bl_device *device = &plan->devices.device[side];
-    fprintf(out, "device %s:%d: %s\n", device->backend->name, device->index, device->description);
-  }
   print_columns(plan, side == BL_DEVICE ? "gets" : "returns", columns, n, out);
 }
 
@@ -123,6 +119,10 @@ void bl_plan_print(const bl_plan *plan, FILE *out) {
   for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
     fprintf(out, "sink %s: %s\n", sink->name, sink->file);
     print_columns(plan, "writes", sink->columns, sink->n_columns, out);
+  }
+  for (size_t i = 0; i < plan->devices.n_used; i++) {
+    const bl_device *device = plan->devices.used[i]->device;
+    fprintf(out, "device %s:%d: %s\n", device->backend->name, device->index, device->description);
   }
   print_transfers(plan, BL_DEVICE, out);
   print_transfers(plan, BL_HOST, out);

@@ -36,6 +36,7 @@ struct bl_cache {
   const bl_device *device;
   pthread_mutex_t lock;
   void *event; /* after the last turn's work */
+  bool recorded;
   int64_t turn;
   slot *slots;
   bl_row n_used;
@@ -52,29 +53,65 @@ typedef struct plan {
   int64_t n, n_staged;
 } plan;
 
-bl_status bl_cache_new(const bl_device *device, const bl_cache_spec *spec, bl_cache **cache,
+/* From now on every row is staged. Batches that are under way must trust no slot. */
+static void give_up_slots(bl_cache *c) {
+  memset(c->place_of, 0, ((size_t)c->spec.columns[0].from->n_rows + 1) * sizeof *c->place_of);
+  c->spec.capacity = 0;
+}
+
+static void free_slots(bl_cache *c) {
+  bl_error ignored; /* no result depends on them any more */
+  for (size_t i = 0; i < c->spec.n_columns; i++) {
+    if (c->kept[i]) c->device->backend->free(c->device, BL_MEMORY_DEVICE, c->kept[i], &ignored);
+    c->kept[i] = NULL;
+  }
+}
+
+static bl_status alloc_slots(bl_cache *c, bl_error *error) {
+  for (size_t i = 0; c->spec.capacity && i < c->spec.n_columns; i++) {
+    size_t bytes = (size_t)c->spec.capacity * c->spec.columns[i].from->row_bytes;
+    void *data = NULL;
+    BL_TRY(c->device->backend->alloc(c->device, BL_MEMORY_DEVICE, bytes, &data, error));
+    c->kept[i] = data;
+  }
+  return BL_OK;
+}
+
+bl_status bl_cache_new(const bl_device *device, bl_cache_spec *spec, bl_cache **cache,
                        bl_error *error) {
   bl_cache *c = *cache = calloc(1, sizeof *c + spec->n_columns * sizeof(void *));
   if (!c) return BL_NO_MEMORY(error);
   c->spec = *spec;
   c->device = device;
   pthread_mutex_init(&c->lock, NULL);
+  for (bl_status status; (status = alloc_slots(c, error)) != BL_OK;) {
+    if (!strstr(error->message, BL_OUT_OF_MEMORY)) return status;
+    free_slots(c);
+    spec->capacity = c->spec.capacity /= 4;
+  }
   c->slots = calloc((size_t)spec->capacity + 1, sizeof *c->slots);
   c->place_of = calloc((size_t)spec->columns[0].from->n_rows + 1, sizeof *c->place_of);
   if (!c->slots || !c->place_of) return BL_NO_MEMORY(error);
-  for (size_t i = 0; spec->capacity && i < spec->n_columns; i++) {
-    size_t bytes = (size_t)spec->capacity * spec->columns[i].from->row_bytes;
-    BL_TRY(device->backend->alloc(device, BL_MEMORY_DEVICE, bytes, &c->kept[i], error));
-  }
   return device->backend->event_new(device, &c->event, error);
+}
+
+/* The thread whose turn it is may be the one that has run out. It comes here again afterwards. */
+void bl_cache_drop(void *cache) {
+  bl_cache *c = cache;
+  bl_error ignored; /* a device that has failed fails the batches' own waits too */
+  if (pthread_mutex_trylock(&c->lock) != 0) return;
+  if (c->kept[0] &&
+      (!c->recorded || c->device->backend->event_wait(c->device, c->event, &ignored) == BL_OK)) {
+    give_up_slots(c);
+    free_slots(c);
+  }
+  pthread_mutex_unlock(&c->lock);
 }
 
 void bl_cache_free(bl_cache *c) {
   if (!c) return;
   bl_error ignored; /* the job's result no longer depends on the device */
-  for (size_t i = 0; i < c->spec.n_columns; i++) {
-    if (c->kept[i]) c->device->backend->free(c->device, BL_MEMORY_DEVICE, c->kept[i], &ignored);
-  }
+  free_slots(c);
   if (c->event) c->device->backend->event_free(c->device, c->event, &ignored);
   pthread_mutex_destroy(&c->lock);
   free(c->slots);
@@ -135,22 +172,41 @@ static void decide(bl_cache *c, bl_batch *batch, const bl_row *rows, plan *p) {
   bl_batch_count(batch, c->spec.misses, misses);
 }
 
+static size_t aligned(size_t bytes) {
+  return (bytes + BL_ALIGNMENT - 1) / BL_ALIGNMENT * BL_ALIGNMENT;
+}
+
+static size_t staged_bytes(const bl_cache *c, const plan *p, size_t column) {
+  return aligned((size_t)p->n_staged * c->spec.columns[column].from->row_bytes);
+}
+
+/* One copy takes the staged rows of each column, then the places, and then the targets. */
+static bl_status stage(bl_cache *c, bl_batch *batch, const plan *p, char **staged, int32_t **places,
+                       bl_error *error) {
+  size_t tail = (size_t)(p->n + p->n_staged) * sizeof **places;
+  size_t head = 0;
+  for (size_t i = 0; i < c->spec.n_columns; i++) head += staged_bytes(c, p, i);
+  BL_TRY(bl_room_make(&c->packed, head + tail, error));
+  char *to = c->packed.data;
+  for (size_t i = 0; i < c->spec.n_columns; to += staged_bytes(c, p, i++))
+    bl_table_take(c->spec.columns[i].from, p->staged, p->n_staged, to);
+  memcpy(to, p->places, tail);
+  BL_TRY(bl_batch_to_device(batch, c->packed.data, head + tail, (void **)staged, error));
+  *places = (int32_t *)(*staged + head);
+  return BL_OK;
+}
+
 static bl_status enqueue(bl_cache *c, bl_batch *batch, const plan *p, bl_error *error) {
   const bl_stream *stream = bl_batch_stream(batch);
   const bl_backend *backend = c->device->backend;
-  int32_t *places = NULL; /* and after them the targets */
-  BL_TRY(bl_batch_to_device(batch, p->places, (size_t)(p->n + p->n_staged) * sizeof *places,
-                            (void **)&places, error));
+  char *staged = NULL;
+  int32_t *places = NULL;
+  BL_TRY(stage(c, batch, p, &staged, &places, error));
   BL_TRY(backend->stream_wait(stream, c->event, error));
-  for (size_t i = 0; i < c->spec.n_columns; i++) {
+  for (size_t i = 0; i < c->spec.n_columns; staged += staged_bytes(c, p, i++)) {
     const bl_table_column *from = c->spec.columns[i].from;
-    size_t bytes = (size_t)p->n_staged * from->row_bytes;
     int size = (int)bl_dtype_size(from->type.dtype);
     int64_t width = (int64_t)from->row_bytes / size;
-    void *staged = NULL;
-    BL_TRY(bl_room_make(&c->packed, bytes, error));
-    bl_table_take(from, p->staged, p->n_staged, c->packed.data);
-    BL_TRY(bl_batch_to_device(batch, c->packed.data, bytes, &staged, error));
     void *to = bl_batch_tensor(batch, c->spec.columns[i].to).data;
     BL_TRY(fetch(stream, p->n * width, to, c->kept[i], staged, places, width, size, error));
     if (p->n_staged == 1) continue;
@@ -167,10 +223,8 @@ static bl_status take_turn(bl_cache *c, bl_batch *batch, const bl_row *rows, int
   plan p = {room, room + n, room + 2 * n + 1, .n = n};
   decide(c, batch, rows, &p);
   bl_status status = enqueue(c, batch, &p, error);
-  if (status != BL_OK) { /* the batches still under way must trust no slot */
-    memset(c->place_of, 0, ((size_t)c->spec.columns[0].from->n_rows + 1) * sizeof *c->place_of);
-    c->spec.capacity = 0;
-  }
+  c->recorded |= status == BL_OK;
+  if (status != BL_OK) give_up_slots(c);
   return status;
 }
 

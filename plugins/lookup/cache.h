@@ -20,9 +20,11 @@ typedef struct bl_cache_spec {
 
 typedef struct bl_cache bl_cache;
 
-/* Free `*cache` even if this fails. */
-BL_MUST_USE bl_status bl_cache_new(const bl_device *device, const bl_cache_spec *spec,
-                                   bl_cache **cache, bl_error *error);
+/* Lowers the capacity if the device has no room for it. Free `*cache` even if this fails. */
+BL_MUST_USE bl_status bl_cache_new(const bl_device *device, bl_cache_spec *spec, bl_cache **cache,
+                                   bl_error *error);
+/* Gives its memory back to the device for good. Any thread may call it. */
+void bl_cache_drop(void *cache);
 /* When the device is idle. Takes NULL. */
 void bl_cache_free(bl_cache *cache);
 

@@ -44,8 +44,10 @@ static bl_status prepare(void *self, bl_setup *setup, bl_error *error) {
   m->cache_spec.hits = bl_setup_counter(setup, "cache_hits");
   m->cache_spec.misses = bl_setup_counter(setup, "cache_misses");
   m->cache_spec.evictions = bl_setup_counter(setup, "cache_evictions");
-  bl_setup_note(setup, "cache_rows", "%d", capacity);
-  return bl_cache_new(device, &m->cache_spec, &m->cache, error);
+  BL_TRY(bl_cache_new(device, &m->cache_spec, &m->cache, error));
+  bl_setup_note(setup, "cache_rows", "%d", m->cache_spec.capacity);
+  bl_setup_on_shortage(setup, bl_cache_drop, m->cache);
+  return BL_OK;
 }
 
 static void release(void *self) {

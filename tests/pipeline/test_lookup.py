@@ -107,6 +107,40 @@ def test_among_cuts_and_expressions(cli, backend):
     assert results(cli) == {"b": [4 * i + 2 if even and i < 5 else None for even, i in kept]}
 
 
+def test_keys_stay_on_the_host_and_auto_follows_the_result(cli):
+    write(cli, id=range(10), v=np.arange(10.0), w=np.arange(10.0))
+    save(cli, id=np.arange(4000) % 10)
+    cli.use("test")
+    cli.env |= {"BEAMLET_TEST_COPIES": str(cli.folder / "copies"), "CUDA_VISIBLE_DEVICES": ""}
+    modules = {"l": lookup(key={"id": "9 - id"}, columns=["v", "w"])}
+    cli.run(job(modules, ["v", "w"]), "--batch-events", 4000)
+    up, down = (line.split() for line in (cli.folder / "copies").read_text().splitlines())
+    assert (up[0], int(up[1]) // 4000, down[0], int(down[1]) // 4000) == (
+        "to_device",
+        4,
+        "to_host",
+        16,
+    )
+    cli.backend = "auto"
+    for more, side in ({}, "cpu"), ({"use": {"type": "tensor", "of": "v"}}, "test"):
+        report = cli.run(job(modules | more, ["w"]), "--overwrite").report
+        assert report["modules"]["l"]["backend"] == side
+        assert results(cli) == {"w": [9.0 - i % 10 for i in range(4000)]}
+
+
+@pytest.mark.parametrize(("memory", "rows"), [(100_000, "5000"), (170_000, "20000")])
+def test_the_cache_gives_way_when_the_device_is_full(cli, memory, rows):
+    """It is either too large from the start, or leaves no room for a batch."""
+    write(cli, id=range(20_000), v=np.arange(20_000) * 0.5)
+    save(cli, id=np.arange(6000) * 7 % 4999)
+    cli.use("test")
+    cli.env["BEAMLET_TEST_MEMORY"] = str(memory)
+    whole = job({"l": lookup(key="id", columns="v")}, ["v"])
+    report = cli.run(whole, "--batch-events", 1000, "--threads", 3).report["modules"]["l"]
+    assert report["cache_rows"] == rows
+    assert results(cli) == {"v": (np.arange(6000) * 7 % 4999 * 0.5).tolist()}
+
+
 def expected_counts(batches, capacity, no_evict):
     """A batch's hits are refreshed first, and it evicts nothing that it has used itself."""
     kept, counts = OrderedDict(), {"cache_hits": 0, "cache_misses": 0, "cache_evictions": 0}

@@ -36,7 +36,7 @@ BL_KERNEL(pad_feature, i, (void *, padded), (const void *, values), (const uint8
   int64_t to = bl_slot_unit(&s, parent, slot, feature) + unit;
   if (used > s.count) bl_atomic_min(fault, base + bl_slot_fault(&s, parent, -1));
   if (slot >= used && (!s.wrap || used == 0)) {
-    bl_move_value(padded, to, &s.filler, 0, s.size);
+    bl_store_bits(padded, to, s.filler, s.size);
     return;
   }
   int64_t place = begins[parent] + (slot < used ? slot : slot % used);
@@ -56,11 +56,10 @@ BL_KERNEL(unpad_feature, i, (void *, values), (uint8_t *, valid), (const void *,
   int64_t row = rows ? rows[place] : place;
   int64_t parent = parents[row];
   int64_t slot = parent < 0 || (present && !present[parent]) ? -1 : place - begins[parent];
-  int64_t zero = 0;
   if (valid && unit == 0) valid[row] = slot >= 0;
   if (slot >= s.count) bl_atomic_min(fault, base + bl_slot_fault(&s, parent, -1));
   if (slot < 0 || slot >= s.count) {
-    bl_move_value(values, row * s.width + unit, &zero, 0, s.size);
+    bl_store_bits(values, row * s.width + unit, 0, s.size);
   } else {
     bl_move_value(values, row * s.width + unit, padded,
                   bl_slot_unit(&s, parent, slot, feature) + unit, s.size);

@@ -22,6 +22,16 @@ typedef enum bl_reduction {
   BL_GREATEST_ROW
 } bl_reduction;
 
+/* to[i] = the low `size` bytes of `bits`. */
+BL_INLINE void bl_store_bits(void *to, int64_t i, uint64_t bits, int size) {
+  switch (size) {
+  case 1: ((uint8_t *)to)[i] = (uint8_t)bits; break;
+  case 2: ((uint16_t *)to)[i] = (uint16_t)bits; break;
+  case 4: ((uint32_t *)to)[i] = (uint32_t)bits; break;
+  default: ((uint64_t *)to)[i] = bits;
+  }
+}
+
 BL_INLINE int64_t bl_lesser(int64_t a, int64_t b) {
   return a < b ? a : b;
 }

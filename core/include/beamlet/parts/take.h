@@ -13,7 +13,7 @@ BL_KERNEL(take_units, i, (void *, to), (uint8_t *, to_valid), (const void *, fro
   int64_t unit = i - row * width;
   int64_t there = map[row];
   if (there < 0) {
-    bl_move_value(to, i, &absent, 0, size);
+    bl_store_bits(to, i, (uint64_t)absent, size);
   } else {
     bl_move_value(to, i, from, there * width + unit, size);
   }
