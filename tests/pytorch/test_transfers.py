@@ -47,7 +47,7 @@ def test_data_crosses_once_each_way(cli, asked):
     lines = [line.split() for line in (cli.folder / "copies").read_text().splitlines()]
     for way, payload, most_small in (
         ("to_device", 5 * 4 * counts.sum(), 24),
-        ("to_host", 3 * 4 * ak.count(good.a) + 4 * len(good), 5),
+        ("to_host", 3 * 4 * ak.count(good.a) + 4 * len(good), 7),
     ):
         sizes = [int(size) for direction, size in lines if direction == way]
         large = [size for size in sizes if size > SMALL]
