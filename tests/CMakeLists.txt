@@ -10,7 +10,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS async/*.c)
 beamlet_plugin(async SOURCES ${sources} FOLDER ${here}/async
-  PROVIDES backend:test engine:aot.test engine:torchscript.test)
+  PROVIDES backend:test engine:aot.test engine:torchscript.test handler:sinc)
 target_include_directories(async_plugin PRIVATE ../plugins/pytorch)
 target_compile_definitions(async_plugin PRIVATE BL_TORCH_VERSION="${BEAMLET_TORCH_VERSION}")
 target_link_libraries(async_plugin PRIVATE Threads::Threads)

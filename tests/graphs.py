@@ -3,12 +3,14 @@
 import awkward as ak
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 import torch
 from torch import nn
 from torch.export import Dim
 
 from events import job, save
 
+DEVICES = ["test", pytest.param("cuda", marks=pytest.mark.gpu)]
 SHAPE = (4, 6)
 COUNTS = [3, 1, 50, 0, 17, 2, 9, 0, 120, 5]
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, 3e38, -3e38, 90, -104, 1e-8, 0.5, 1.5, 2.5]

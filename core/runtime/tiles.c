@@ -144,34 +144,41 @@ static bl_ref local_root(const tiler *t, const bl_instruction *in, size_t end) {
   return local ? in->results[0] : 0;
 }
 
-/* Gives each local root the first gap that fits, and returns the bytes that the run needs. */
+/* Over an operand that ends here, or else in the first gap that fits. */
+static size_t find_room(const tiler *t, const tenant *tenants, size_t n, size_t place,
+                        size_t bytes) {
+  size_t start = 0;
+  for (const tenant *other = tenants; other < tenants + n; other++) {
+    if (t->last_use[other->root] == place &&
+        bl_may_overwrite(t->program, &t->program->code[place], other->root)) {
+      return other->start;
+    }
+  }
+  for (size_t j = 0; j < n;) {
+    const tenant *other = &tenants[j++];
+    if (t->last_use[other->root] < place || other->end <= start || other->start >= start + bytes)
+      continue;
+    start = other->end;
+    j = 0;
+  }
+  return start;
+}
+
+/* Gives each local root its place, and returns the bytes that the run needs. */
 static size_t place_roots(tiler *t, size_t first, size_t end, int64_t rows) {
-  bl_program *program = t->program;
   tenant tenants[LONGEST_RUN];
   size_t n = 0;
   size_t most = 0;
   bl_frame_tile(&t->frame, rows);
   for (size_t i = first; i < end; i++) {
-    tenant next = {.root = local_root(t, &program->code[i], end)};
+    bl_ref root = local_root(t, &t->program->code[i], end);
     size_t bytes = 0;
-    if (!next.root) continue;
-    if (!bl_bind_root(&t->frame, next.root, &bytes)) return SIZE_MAX;
-    bytes = (bytes + 15) / 16 * 16;
-    for (size_t j = 0; j < n; j++) {
-      const tenant *other = &tenants[j];
-      size_t last = t->last_use[other->root];
-      if (last < i || other->end <= next.start || other->start >= next.start + bytes) continue;
-      if (last == i && other->start == next.start &&
-          bl_may_overwrite(program, &program->code[i], other->root)) {
-        break;
-      }
-      next.start = other->end;
-      j = SIZE_MAX; /* from the first again */
-    }
-    next.end = next.start + bytes;
-    if (next.end > most) most = next.end;
-    program->terms[next.root].start = next.start;
-    tenants[n++] = next;
+    if (!root) continue;
+    if (!bl_bind_root(&t->frame, root, &bytes)) return SIZE_MAX;
+    size_t start = t->program->terms[root].start = find_room(t, tenants, n, i, bytes);
+    tenants[n] = (tenant){root, start, start + (bytes + 15) / 16 * 16};
+    if (tenants[n].end > most) most = tenants[n].end;
+    n++;
   }
   return most;
 }

@@ -42,7 +42,8 @@ beamlet_ask_python(BEAMLET_TORCH_VERSION
 beamlet_plugin(libtorch_shim SOURCES shim/allocator.cpp shim/engine.cpp shim/handler.cpp
   shim/stderr_capture.cpp
   PROVIDES needs:torch==${BEAMLET_TORCH_VERSION}.* engine:aot.cpu engine:aot.cuda
-    engine:torchscript.cpu engine:torchscript.cuda handler:aten)
+    engine:aot.hip engine:torchscript.cpu engine:torchscript.cuda engine:torchscript.hip
+    handler:aten)
 # GCC warns wrongly about code that it inlines from libtorch's headers.
 target_compile_options(libtorch_shim_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_include_directories(libtorch_shim_plugin PRIVATE .)

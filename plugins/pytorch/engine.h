@@ -73,7 +73,7 @@ typedef struct bl_engine_call {
 
 typedef struct bl_engine {
   const char *name;    /* "ENGINE.BACKEND", such as "aot.cuda" */
-  const char *runs;    /* the device that its code is compiled for */
+  const char *runs;    /* PyTorch's name for the device that its code is compiled for */
   const char *version; /* of PyTorch, such as "2.10" */
   size_t alignment;    /* in bytes, that an input's address needs */
 
@@ -92,6 +92,8 @@ typedef struct bl_engine {
 
   /* Only the torchscript engine has this, in place of `keeps_weights_in`. */
   const bl_script_info *(*describe)(void *model);
+  /* Optional, for bl_setup_on_shortage: frees what libtorch has cached on the devices. */
+  void (*drop_caches)(void *unused);
 } bl_engine;
 
 #endif

@@ -5,13 +5,15 @@
  *   BEAMLET_TEST_DEVICES   how many devices there are, by default 1
  *   BEAMLET_TEST_MEMORY    the bytes that each has
  *   BEAMLET_TEST_FAIL_AT   which of a job's calls and enqueued tasks fails, counting from 1
- *   BEAMLET_TEST_COPIES    a file that gets a line for each copy */
+ *   BEAMLET_TEST_COPIES    a file that gets a line for each copy
+ *   BEAMLET_TEST_LAUNCHES  the same for each launch of the graph runtime's kernel */
 #ifndef BEAMLET_TESTS_ASYNC_DEVICE_H
 #define BEAMLET_TESTS_ASYNC_DEVICE_H
 
 #include "beamlet/backend.h"
 
 extern const bl_backend async_backend;
+extern const struct bl_handler async_sinc;
 
 /* Runs work(arguments) on the stream, with a copy of the `size` bytes. A failure sticks to the
  * stream, and shows at every later wait. */

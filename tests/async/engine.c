@@ -175,4 +175,5 @@ static const bl_engine SCRIPT = {
     .describe = describe,
 };
 
-BL_PLUGIN({BL_BACKEND, &async_backend}, {BL_ENGINE, &AOT}, {BL_ENGINE, &SCRIPT});
+BL_PLUGIN({BL_BACKEND, &async_backend}, {BL_ENGINE, &AOT}, {BL_ENGINE, &SCRIPT},
+          {BL_HANDLER, &async_sinc});

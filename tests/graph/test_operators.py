@@ -10,7 +10,16 @@ import torch
 from operators import ANY_VALUES, MIXING_ROWS, ROW_WISE
 
 from conftest import ROOT, Cli, unsanitized
-from graphs import Case, assert_close, expected_of, module_for, run_modules, save_events, save_graph
+from graphs import (
+    DEVICES,
+    Case,
+    assert_close,
+    expected_of,
+    module_for,
+    run_modules,
+    save_events,
+    save_graph,
+)
 from models import cache_folder
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
@@ -78,6 +87,18 @@ def test_operators(group, isa):
     for batch in (1, 3):
         _, again = run_modules(cli, modules, "--batch-events", batch)
         assert [name for name in modules if bits(again[name]) != bits(found[name])] == []
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_operators_on_a_device(group, device):
+    cli, modules, expected = group
+    own = Cli(cli.folder)
+    own.use(device)
+    stock = {name: module for name, module in modules.items() if "_functional" not in name}
+    report, found = run_modules(own, stock)
+    for name in stock:
+        assert report[name]["kernels"] == device
+        assert_close(found[name], expected[name], name)
 
 
 def test_every_conversion(cli):

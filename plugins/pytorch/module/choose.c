@@ -86,3 +86,13 @@ bl_status bl_choose_code(bl_setup *setup, bl_loaded *loaded, bl_error *error) {
     bl_error_append(error, "; `python -m beamlet compile` adds some for this machine");
   return BL_ERR_MODULE;
 }
+
+void bl_watch_memory(bl_setup *setup, const bl_loaded *loaded) {
+  const bl_engine *engine = loaded->engine;
+  bl_error ignored; /* ATen then runs on the host */
+  if (loaded->program && (!bl_program_describe(loaded->program)->last_handled ||
+                          find_engine(setup, "aot", &engine, &ignored) != BL_OK)) {
+    return;
+  }
+  if (engine->drop_caches) bl_setup_on_shortage(setup, engine->drop_caches, NULL);
+}

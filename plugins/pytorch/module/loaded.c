@@ -197,6 +197,7 @@ static void drop_stored_weights(const bl_loaded *loaded) {
 
 bl_status bl_loaded_start(bl_loaded *loaded, bl_setup *setup, bl_error *error) {
   if (loaded->handle) return BL_OK;
+  bl_watch_memory(setup, loaded);
   if (loaded->program) {
     BL_TRY(bl_model_load_program(loaded->file, loaded->program, error));
     loaded->handle = loaded->program;

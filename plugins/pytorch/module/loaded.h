@@ -49,6 +49,8 @@ BL_MUST_USE bl_status bl_choose_script(bl_setup *setup, bl_loaded *loaded, bl_er
 /* As bl_choose_code, for the graph engine, with its `program`. */
 BL_MUST_USE bl_status bl_choose_graph(bl_setup *setup, bl_precision precision, bl_loaded *loaded,
                                       bl_error *error);
+/* Has libtorch's caches dropped when the device runs out of memory, if the model uses libtorch. */
+void bl_watch_memory(bl_setup *setup, const bl_loaded *loaded);
 /* Why this machine's processor cannot run the code, or NULL. */
 const char *bl_cpu_lacks(bl_arena *arena, const bl_code *code);
 

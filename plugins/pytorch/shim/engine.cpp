@@ -1,7 +1,7 @@
 // The `aot` engine, a thin layer over libtorch's runner for AOTInductor code, and the plugin.
 #include "engine.h"
 
-#include <torch/csrc/inductor/aoti_runner/model_container_runner.h>
+#include <ATen/DeviceAccelerator.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/version.h>
 
@@ -71,24 +71,41 @@ const char *cpu_unusable() {
 }
 
 const char *cuda_unusable() {
-  bool present = torch::inductor::getAOTIModelRunnerRegistry().contains("cuda");
-  return present ? nullptr : "this libtorch was built without CUDA";
+  return libtorch_has("cuda") ? nullptr : "this libtorch was built without CUDA";
+}
+
+const char *hip_unusable() {
+  return libtorch_has("hip") ? nullptr : "this libtorch was built without ROCm";
+}
+
+void drop_caches(void *) {
+  bl_error ignored;
+  guarded(&ignored, [] { at::accelerator::emptyCache(); });
 }
 
 constexpr const char *VERSION =
     C10_STRINGIZE(TORCH_VERSION_MAJOR) "." C10_STRINGIZE(TORCH_VERSION_MINOR);
 
-const bl_engine CPU = {"aot.cpu",        "cpu", VERSION,      1,      cpu_unusable, load, unload,
-                       keeps_weights_in, run,   session_free, nullptr};
-// The code clones an input that is not aligned to 16 bytes, with all the gaps between its columns.
-const bl_engine CUDA = {"aot.cuda", "cuda",           VERSION, 16,           cuda_unusable, load,
-                        unload,     keeps_weights_in, run,     session_free, nullptr};
-const bl_engine SCRIPT_CPU = {"torchscript.cpu", "cpu",        VERSION,         1,
-                              cpu_unusable,      script::load, script::unload,  nullptr,
-                              script::run,       session_free, script::describe};
-const bl_engine SCRIPT_CUDA = {"torchscript.cuda", "cuda",       VERSION,         1,
-                               cuda_unusable,      script::load, script::unload,  nullptr,
-                               script::run,        session_free, script::describe};
+// Code for a GPU clones an input that is not aligned to 16 bytes, with all the gaps between its
+// columns.
+constexpr bl_engine aot(const char *name, bool gpu, const char *(*unusable)()) {
+  return {
+      name,   gpu ? "cuda" : "cpu", VERSION, gpu ? 16U : 1U, unusable, load,
+      unload, keeps_weights_in,     run,     session_free,   nullptr,  gpu ? drop_caches : nullptr};
+}
+
+constexpr bl_engine torchscript(const char *name, bool gpu, const char *(*unusable)()) {
+  return {name,        gpu ? "cuda" : "cpu", VERSION,          1,
+          unusable,    script::load,         script::unload,   nullptr,
+          script::run, session_free,         script::describe, gpu ? drop_caches : nullptr};
+}
+
+constexpr bl_engine CPU = aot("aot.cpu", false, cpu_unusable);
+constexpr bl_engine CUDA = aot("aot.cuda", true, cuda_unusable);
+constexpr bl_engine HIP = aot("aot.hip", true, hip_unusable);
+constexpr bl_engine SCRIPT_CPU = torchscript("torchscript.cpu", false, cpu_unusable);
+constexpr bl_engine SCRIPT_CUDA = torchscript("torchscript.cuda", true, cuda_unusable);
+constexpr bl_engine SCRIPT_HIP = torchscript("torchscript.hip", true, hip_unusable);
 
 } // namespace
 
@@ -99,5 +116,5 @@ const char *bl_plugin_flaw() {
   return same ? nullptr : "it has been loaded with another version of libtorch";
 }
 
-BL_PLUGIN({BL_ENGINE, &CPU}, {BL_ENGINE, &CUDA}, {BL_ENGINE, &SCRIPT_CPU},
-          {BL_ENGINE, &SCRIPT_CUDA}, {BL_HANDLER, &bl_aten_handler});
+BL_PLUGIN({BL_ENGINE, &CPU}, {BL_ENGINE, &CUDA}, {BL_ENGINE, &HIP}, {BL_ENGINE, &SCRIPT_CPU},
+          {BL_ENGINE, &SCRIPT_CUDA}, {BL_ENGINE, &SCRIPT_HIP}, {BL_HANDLER, &bl_aten_handler});

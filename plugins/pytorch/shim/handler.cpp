@@ -24,7 +24,8 @@ std::optional<c10::OperatorHandle> find_operator(const bl_operation &operation) 
 
 class Arguments {
  public:
-  Arguments(const bl_claim &claim, const bl_tensor *inputs) : claim_(claim), inputs_(inputs) {}
+  Arguments(const bl_claim &claim, const bl_tensor *inputs, const at::Device &device)
+      : claim_(claim), inputs_(inputs), device_(device) {}
 
   c10::IValue value_of(const c10::Argument &declared) const {
     const bl_argument *given = bl_operation_argument(claim_.operations, declared.name().c_str());
@@ -56,7 +57,7 @@ class Arguments {
     case BL_ITEM_DTYPE: return SCALAR_TYPES.at(static_cast<size_t>(item.integer));
     case BL_ITEM_VALUE: {
       const int *place = std::find(claim_.inputs, claim_.inputs + claim_.n_inputs, item.integer);
-      at::Tensor tensor = tensor_of(inputs_[place - claim_.inputs], at::kCPU);
+      at::Tensor tensor = tensor_of(inputs_[place - claim_.inputs], device_);
       if (bl_item_value(claim_.graph, &item)->kind == BL_VALUE_TENSOR) return tensor;
       number = tensor.item();
       break;
@@ -73,6 +74,7 @@ class Arguments {
 
   const bl_claim &claim_;
   const bl_tensor *inputs_;
+  at::Device device_;
 };
 
 void add_results(const c10::IValue &value, std::vector<at::Tensor> &results) {
@@ -114,14 +116,28 @@ void kernel_free(void *kernel) {
   delete static_cast<Kernel *>(kernel);
 }
 
-bl_status run(const void *made, void **state, const bl_tensor *inputs, bl_tensor *outputs,
-              bl_error *error) {
+bool suits(const bl_claim *claim, const bl_device *device) {
+  bool found = false;
+  bl_error ignored;
+  guarded(&ignored, [&] {
+    std::optional<c10::OperatorHandle> handle = find_operator(*claim->operations);
+    found = libtorch_has(device->backend->name) && handle &&
+            handle->hasComputedKernelForDispatchKey(c10::DispatchKey::CUDA);
+  });
+  return found;
+}
+
+// Without a stream, on the host. A result that is made from no tensor is made there in any case.
+bl_status enqueue(const void *made, void **state, const bl_stream *stream, const bl_tensor *inputs,
+                  bl_tensor *outputs, bl_error *error) {
   return guarded(error, [&] {
     const Kernel &kernel = *static_cast<const Kernel *>(made);
     if (!*state) *state = new std::vector<at::Tensor>;
     auto &results = *static_cast<std::vector<at::Tensor> *>(*state);
     c10::InferenceMode inference;
-    Arguments arguments(*kernel.claim, inputs);
+    at::Device device = stream ? device_of(*stream->device) : at::Device(at::kCPU);
+    StreamGuard guard(device, stream ? stream->handle : nullptr);
+    Arguments arguments(*kernel.claim, inputs, device);
     torch::jit::Stack stack;
     for (const c10::Argument &declared : kernel.handle.schema().arguments())
       stack.push_back(arguments.value_of(declared));
@@ -131,7 +147,7 @@ bl_status run(const void *made, void **state, const bl_tensor *inputs, bl_tensor
     TORCH_CHECK(results.size() == kernel.claim->n_outputs, "it gave ", results.size(), " results");
     for (size_t i = 0; i < results.size(); i++) {
       if (outputs[i].data) {
-        at::Tensor place = tensor_of(outputs[i], at::kCPU);
+        at::Tensor place = tensor_of(outputs[i], device);
         TORCH_CHECK(place.numel() == results[i].numel(), "a result has shape ", results[i].sizes(),
                     ", not ", place.sizes());
         place.copy_(results[i].reshape(place.sizes()));
@@ -146,11 +162,16 @@ bl_status run(const void *made, void **state, const bl_tensor *inputs, bl_tensor
   });
 }
 
+bl_status run(const void *made, void **state, const bl_tensor *inputs, bl_tensor *outputs,
+              bl_error *error) {
+  return enqueue(made, state, nullptr, inputs, outputs, error);
+}
+
 void state_free(void *state) {
   delete static_cast<std::vector<at::Tensor> *>(state);
 }
 
 } // namespace
 
-const bl_handler bl_aten_handler = {"aten", false,      match,   kernel_new, kernel_free,
-                                    run,    state_free, nullptr, nullptr};
+const bl_handler bl_aten_handler = {"aten", false,      match, kernel_new, kernel_free,
+                                    run,    state_free, suits, enqueue};

@@ -7,6 +7,7 @@
 #include <ATen/ops/from_blob.h>
 #include <c10/core/InferenceMode.h>
 #include <dlfcn.h>
+#include <torch/csrc/inductor/aoti_runner/model_container_runner.h>
 
 #include <algorithm>
 #include <array>
@@ -108,6 +109,12 @@ inline Session &session_at(void **session) {
   return *static_cast<Session *>(*session);
 }
 
+// A libtorch for ROCm calls its devices "cuda" too.
+inline bool libtorch_has(std::string_view backend) {
+  bool gpus = torch::inductor::getAOTIModelRunnerRegistry().contains("cuda");
+  return gpus && backend == (at::Context::hasROCM() ? "hip" : "cuda");
+}
+
 inline at::Device device_of(const bl_device &device) {
   return device.backend->host ? at::Device(at::kCPU)
                               : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(device.index));
@@ -133,7 +140,12 @@ bl_status guarded(bl_error *error, Work work) noexcept {
   } catch (const std::exception &thrown) {
     bool printed = !capture.text.empty() && capture.text.find("Warning: ") == capture.text.npos;
     std::string text = printed ? capture.text : thrown.what();
-    bool device = text.find("CUDA error") != text.npos || text.find("CUDA out of") != text.npos;
+    std::string all = capture.text + thrown.what();
+    auto says = [&](const char *words) { return all.find(words) != all.npos; };
+    if (says("CUDA out of") || says("HIP out of") || says("BLAS_STATUS_ALLOC_FAILED"))
+      return BL_FAIL(error, BL_ERR_DEVICE, BL_OUT_OF_MEMORY " in libtorch: %s",
+                     cause_in(text).c_str());
+    bool device = says("CUDA error") || says("HIP error");
     return BL_FAIL(error, device ? BL_ERR_DEVICE : BL_ERR_MODULE, "%s", cause_in(text).c_str());
   } catch (...) {
     return BL_FAIL(error, BL_ERR_MODULE, "libtorch has failed");

@@ -33,6 +33,56 @@ BL_INLINE void bl_map_one(const bl_team *team, bl_op op, bl_dtype dtype, bl_dtyp
   }
 }
 
+/* The operators that stand between the layers of a network. */
+#define BL_USUAL_OPS(X)                                                                    \
+  X(BL_RELU)                                                                               \
+  X(BL_TANH) X(BL_SIGMOID) X(BL_SILU) X(BL_GELU) X(BL_ELU) X(BL_LEAKY) X(BL_ADD) X(BL_SUB) \
+      X(BL_MUL) X(BL_MAX) X(BL_MIN)
+
+/* Where float32 operands are on the chip, or the same for all rows, a thread takes four rows of the
+ * tile at once, even past its last. Returns false for any other task. */
+BL_INLINE bool bl_map_on_chip(const bl_team *team, bl_op op) {
+  const bl_launch *launch = &team->task->launch;
+  const bl_origin *origins = team->task->origins;
+  int b = launch->n_operands - 1;
+  bool b_on_chip = origins[b].kind == BL_ON_CHIP;
+#define BL_IS(usual) || op == (usual)
+  if (origins[0].kind != BL_ON_CHIP || origins[1].kind != BL_ON_CHIP || launch->rank != 2 ||
+      (!b_on_chip && launch->operands[b].loop[0] != 0) || launch->operands[0].dtype != BL_F32 ||
+      !(false BL_USUAL_OPS(BL_IS))) {
+    return false;
+  }
+#undef BL_IS
+  int groups = (int)team->work->tile / 4; /* which divides the threads */
+  int row = (int)team->thread % groups * 4;
+  int lines = (int)launch->loop[1];
+  float *at[3];
+  int64_t steps[3];
+  BL_UNROLLED
+  for (int o = 0; o < 3; o++) {
+    at[o] = (float *)bl_start_of(team, o < 2 ? o : b) + (o < 2 || b_on_chip ? row : 0);
+    steps[o] = launch->operands[o < 2 ? o : b].loop[1];
+  }
+  BL_ROLLED
+  for (int j = (int)team->thread / groups; j < lines; j += (int)team->threads / groups) {
+    const float *second = at[2] + j * steps[2];
+    bl_four x = *(const bl_four *)(at[1] + j * steps[1]);
+    bl_four y = {{*second, *second, *second, *second}};
+    if (b_on_chip) y = *(const bl_four *)second;
+    switch (op) {
+#define BL_CASE(usual)                                                                      \
+  case usual:                                                                               \
+    BL_UNROLLED for (int r = 0; r < 4; r++) x.v[r] = bl_real_opf(usual, x.v[r], y.v[r], 0); \
+    break;
+      BL_USUAL_OPS(BL_CASE)
+#undef BL_CASE
+    default: break;
+    }
+    *(bl_four *)(at[0] + j * steps[0]) = x;
+  }
+  return true;
+}
+
 /* Neighbouring threads take neighbours along the innermost dimension. Element i of line j is found
  * without a division, where the loop has two dimensions. Operands that are lacking repeat the
  * first. */
@@ -40,6 +90,7 @@ BL_INLINE void bl_run_map(const bl_team *team) {
   const bl_launch *launch = &team->task->launch;
   bool copies = team->task->primitive.kernel == BL_COPY;
   bl_op op = copies ? BL_SET : (bl_op)team->task->primitive.op;
+  if (bl_map_on_chip(team, op)) return;
   bl_dtype dtype = launch->operands[0].dtype;
   bl_dtype from = copies ? launch->operands[1].dtype : BL_ANY_DTYPE;
   bool flat = launch->rank == 2;

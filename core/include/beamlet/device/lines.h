@@ -35,6 +35,7 @@ typedef enum bl_summand { BL_VALUE, BL_SQUARE, BL_POWER } bl_summand;
 BL_INLINE float bl_line_sum(const bl_lines *l, bl_summand what, float centre, float scale) {
   enum { STRETCH = 64 };
   double total = 0;
+  BL_ROLLED
   for (int64_t first = 0; first < l->n; first += STRETCH) {
     int count = l->n - first < STRETCH ? (int)(l->n - first) : STRETCH;
     const float *x = &BL_AT(float, l, 1, first);
@@ -60,6 +61,7 @@ BL_INLINE void bl_line_softmax(const bl_lines *l, bl_softmax kind, float scale) 
   bool excluded = kind == BL_SAFE_SOFTMAX && most == -INFINITY;
   float sum = bl_line_sum(l, BL_POWER, most, scale);
   float factor = kind == BL_LOG_SOFTMAX ? logf(sum) : 1 / sum;
+  BL_ROLLED
   for (int64_t i = 0; i < l->n; i++) {
     float shifted = (BL_AT(float, l, 1, i) - most) * scale;
     BL_AT(float, l, 0, i) = kind == BL_LOG_SOFTMAX ? shifted - factor
@@ -68,14 +70,29 @@ BL_INLINE void bl_line_softmax(const bl_lines *l, bl_softmax kind, float scale) 
   }
 }
 
+/* The result may be x itself, so a group is read before any of it is written, and its loads
+ * overlap. */
 BL_INLINE void bl_line_norm(const bl_lines *l, bl_norm kind, float epsilon, bool relu) {
+  enum { GROUP = 4 };
   float mean = kind == BL_LAYER_NORM ? bl_line_sum(l, BL_VALUE, 0, 0) / (float)l->n : 0;
   float factor = 1 / sqrtf(bl_line_sum(l, BL_SQUARE, mean, 0) / (float)l->n + epsilon);
-  BL_UNROLLED_4
-  for (int64_t i = 0; i < l->n; i++) {
-    float y =
-        (BL_AT(float, l, 1, i) - mean) * factor * BL_AT(float, l, 2, i) + BL_AT(float, l, 3, i);
-    BL_AT(float, l, 0, i) = relu && y < 0 ? 0 : y;
+  float *at[4];
+  BL_UNROLLED
+  for (int o = 0; o < 4; o++) at[o] = (float *)l->at[o];
+  BL_ROLLED
+  for (int64_t left = l->n; left > 0; left -= GROUP) {
+    int count = left < GROUP ? (int)left : GROUP;
+    float y[GROUP];
+    BL_UNROLLED
+    for (int i = 0; i < GROUP; i++) {
+      y[i] = i < count ? (*at[1] - mean) * factor * *at[2] + *at[3] : 0;
+      BL_UNROLLED
+      for (int o = 1; o < 4; o++) at[o] += l->strides[o];
+    }
+    BL_UNROLLED
+    for (int i = 0; i < GROUP; i++, at[0] += l->strides[0]) {
+      if (i < count) *at[0] = relu && y[i] < 0 ? 0 : y[i];
+    }
   }
 }
 
@@ -83,6 +100,7 @@ BL_INLINE void bl_line_norm(const bl_lines *l, bl_norm kind, float epsilon, bool
 BL_INLINE void bl_line_scan(const bl_lines *l, bl_op op, bl_dtype dtype, bool reduces) {
   double real = op == BL_MUL;
   int64_t whole = op == BL_MAX ? INT64_MIN : op == BL_MIN ? INT64_MAX : op == BL_MUL;
+  BL_ROLLED
   for (int64_t i = 0; i < l->n; i++) {
     if (dtype == BL_I64) {
       whole = bl_combine_whole(op, whole, BL_AT(int64_t, l, 1, i));
@@ -106,6 +124,7 @@ BL_INLINE bool bl_comes_after(const bl_lines *l, bool whole, int64_t flip, int64
 /* Puts `place` into the heap of `size` places that the result holds, at `node` or below. */
 BL_INLINE void bl_sift(const bl_lines *l, bool whole, int64_t flip, int64_t size, int64_t node,
                        int64_t place) {
+  BL_ROLLED
   for (int64_t child = 2 * node + 1; child < size; node = child, child = 2 * node + 1) {
     child += child + 1 < size && bl_comes_after(l, whole, flip, BL_AT(int64_t, l, 0, child + 1),
                                                 BL_AT(int64_t, l, 0, child));
@@ -117,11 +136,14 @@ BL_INLINE void bl_sift(const bl_lines *l, bool whole, int64_t flip, int64_t size
 
 /* The result is a heap of the best k so far, with the worst on top, and is then sorted in place. */
 BL_INLINE void bl_line_sort(const bl_lines *l, bool whole, int64_t flip, int64_t k) {
+  BL_ROLLED
   for (int64_t i = k; i-- > 0;) bl_sift(l, whole, flip, k, i, i);
+  BL_ROLLED
   for (int64_t i = k; k > 0 && i < l->n; i++) {
     if (bl_comes_after(l, whole, flip, BL_AT(int64_t, l, 0, 0), i))
       bl_sift(l, whole, flip, k, 0, i);
   }
+  BL_ROLLED
   for (int64_t size = k - 1; size > 0; size--) {
     int64_t last = BL_AT(int64_t, l, 0, size);
     BL_AT(int64_t, l, 0, size) = BL_AT(int64_t, l, 0, 0);

@@ -11,10 +11,6 @@
 
 enum { BL_Y, BL_X, BL_WEIGHTS, BL_BIAS, BL_ADDED };
 
-typedef struct __attribute__((aligned(16))) bl_four {
-  float v[4];
-} bl_four;
-
 /* One thread's factors. */
 typedef struct bl_factors {
   const float *x; /* at its first row */
@@ -67,6 +63,7 @@ BL_INLINE void bl_load_steps(const bl_factors *f, bool on_chip, int g, int t, in
  * and 8t + 4 + j. */
 BL_INLINE void bl_multiply_on_cores(const bl_factors *f, bool on_chip, bl_precision precision,
                                     float (*sums)[8]) {
+  BL_ROLLED
   for (int64_t first = 0; first < f->k; first += 8) {
     bl_four x[BL_SOURCES][2];
     bl_four w[BL_SOURCES][2];
@@ -115,6 +112,7 @@ BL_INLINE void bl_multiply_as(const bl_factors *f, bool on_chip, bl_precision pr
 BL_INLINE int64_t bl_places(const bl_team *team, bool of_window) {
   const bl_primitive *p = &team->task->primitive;
   int64_t places = 1;
+  BL_ROLLED
   for (int d = 0; d < p->n_windows; d++)
     places *= of_window ? p->windows[d].size : bl_core_size(team, BL_Y, d);
   return places;
@@ -123,6 +121,7 @@ BL_INLINE int64_t bl_places(const bl_team *team, bool of_window) {
 /* Moves the result, and what is added to it, to a place. */
 BL_INLINE void bl_move_to_place(const bl_team *team, int64_t place, char **at) {
   const bl_operand *o = team->task->launch.operands;
+  BL_ROLLED
   for (int d = team->task->primitive.n_windows; d-- > 0;) {
     int64_t bytes = bl_digit(&place, bl_core_size(team, BL_Y, d)) * (int64_t)sizeof(float);
     at[BL_Y] += bytes * o[BL_Y].strides[d];
@@ -134,6 +133,7 @@ BL_INLINE void bl_move_to_place(const bl_team *team, int64_t place, char **at) {
 BL_INLINE bool bl_find_tap(const bl_team *team, int64_t place, int64_t tap, int64_t *offset) {
   const bl_primitive *p = &team->task->primitive;
   *offset = 0;
+  BL_ROLLED
   for (int d = p->n_windows; d-- > 0;) {
     const bl_window *w = &p->windows[d];
     int64_t index = bl_digit(&place, bl_core_size(team, BL_Y, d)) * w->stride - w->padding +
@@ -204,6 +204,7 @@ BL_INLINE void bl_run_dense(const bl_team *team) {
     float sums[4][8];
     BL_UNROLLED
     for (int i = 0; i < 32; i++) sums[i / 8][i % 8] = ((const float *)at[BL_BIAS])[first + i % 8];
+    BL_ROLLED
     for (int64_t tap = 0, offset = 0; tap < taps; tap++) {
       if (!bl_find_tap(team, place, tap, &offset)) continue;
       f.x = (const float *)at[BL_X] + offset + row * f.row_step;
@@ -227,6 +228,7 @@ BL_INLINE void bl_run_depthwise(const bl_team *team) {
     const float *weights =
         (const float *)at[BL_WEIGHTS] + channel / BL_PANEL * taps * BL_PANEL + channel % BL_PANEL;
     float sum = ((const float *)at[BL_BIAS])[channel];
+    BL_ROLLED
     for (int64_t tap = 0, offset = 0; tap < taps; tap++) {
       if (bl_find_tap(team, place, tap, &offset)) sum += x[offset] * weights[tap * BL_PANEL];
     }

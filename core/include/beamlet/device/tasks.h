@@ -27,6 +27,7 @@ BL_INLINE void bl_run_task(const bl_team *team) {
 
 BL_INLINE bool bl_segment_has_work(const bl_team *team) {
   bool any = team->work->needs == 0;
+  BL_ROLLED
   for (int axis = 0; !any && axis < BL_MAX_AXES; axis++)
     any = (team->work->needs >> axis & 1) && bl_rows_along(team, axis) > 0;
   return any;

@@ -7,10 +7,17 @@
 #ifdef BL_GPU_COMPILER
 #define BL_UNROLLED _Pragma("unroll")
 #define BL_UNROLLED_4 _Pragma("unroll 4")
+#define BL_ROLLED _Pragma("unroll 1")
 #else
+#define BL_ROLLED
 #define BL_UNROLLED
 #define BL_UNROLLED_4
 #endif
+
+/* Neighbours, which one instruction moves. */
+typedef struct __attribute__((aligned(16))) bl_four {
+  float v[4];
+} bl_four;
 
 typedef struct bl_team {
   const bl_work *work;
@@ -21,8 +28,9 @@ typedef struct bl_team {
 } bl_team;
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
-#define BL_EACH_ITEM(item, team, count) \
-  for (int64_t item = (team)->thread, end = (count); (item) < end; (item) += (team)->threads)
+#define BL_EACH_ITEM(item, team, count)                                      \
+  BL_ROLLED for (int64_t item = (team)->thread, end = (count); (item) < end; \
+                 (item) += (team)->threads)
 
 BL_INLINE int64_t bl_rows_before(const bl_team *team, int axis) {
   const bl_work *work = team->work;
@@ -49,6 +57,7 @@ BL_INLINE int64_t bl_core_size(const bl_team *team, int operand, int dim) {
 /* The turns of the loop, from dimension `first` outwards. */
 BL_INLINE int64_t bl_turns(const bl_team *team, int first) {
   int64_t turns = 1;
+  BL_ROLLED
   for (int d = first; d < team->task->launch.rank; d++)
     turns *= bl_size_here(team, team->task->launch.loop[d]);
   return turns;
@@ -78,6 +87,7 @@ BL_INLINE int64_t bl_locate(const bl_team *team, int first, int64_t item, int n,
   const bl_launch *launch = &team->task->launch;
   BL_UNROLLED
   for (int o = 0; o < n; o++) at[o] = bl_start_of(team, o);
+  BL_ROLLED
   for (int d = first; d < launch->rank; d++) {
     if (launch->loop[d] == 1) continue;
     int64_t index = bl_digit(&item, bl_size_here(team, launch->loop[d]));

@@ -31,7 +31,9 @@ def target(device: str) -> Json:
         "machine": platform.machine(),
         "cpu_flags": sorted(filter(INSTRUCTION_SETS.fullmatch, flags)),
     }
-    if device == "cuda":
+    if device == "cuda" and torch.version.hip:
+        found["architecture"] = torch.cuda.get_device_properties().gcnArchName.split(":")[0]
+    elif device == "cuda":
         found["architecture"] = "sm_{}{}".format(*torch.cuda.get_device_capability())
     return found
 
