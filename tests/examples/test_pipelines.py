@@ -1,6 +1,7 @@
-"""The jobs of config/examples, against awkward and eager PyTorch."""
+"""The jobs of config/examples against awkward and eager PyTorch, and all jobs on devices."""
 
 import contextlib
+import runpy
 import sys
 
 import awkward as ak
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import uproot
+import yaml
 
 from conftest import ROOT
 from events import assert_same
@@ -28,6 +30,7 @@ def made(tmp_path_factory):
         ak.to_parquet(toy_events.make(), "events.parquet")
         for name in networks.MODELS:
             networks.save(name)
+        runpy.run_path(ROOT / "config" / "make_tables.py", run_name="__main__")
     return folder
 
 
@@ -185,3 +188,38 @@ def test_images_masks_and_heads(run):
     assert_same(found.Jet.correction, heads["correction"][..., 0])
     assert_same(found.Jet.p_c, heads["flavour"][..., 1])
     assert {module["engine"] for module in run.modules.values() if "engine" in module} == {"graph"}
+
+
+def assert_agree(found, expected, what):
+    if not expected.fields:
+        assert found.type == expected.type, what
+        while found.ndim > 2:
+            found, expected = ak.flatten(found), ak.flatten(expected)
+        assert_same(found, expected, what, rtol=1e-4)
+    assert found.fields == expected.fields, what
+    for name in expected.fields:
+        assert_agree(found[name], expected[name], f"{what}.{name}")
+
+
+@pytest.mark.parametrize("device", ["test", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("path", sorted((ROOT / "config").rglob("*.yaml")), ids=lambda p: p.stem)
+def test_every_job_gives_on_a_device_what_it_gives_on_the_cpu(cli, made, path, device):
+    for file in made.iterdir():
+        (cli.folder / file.name).symlink_to(file)
+    cli.env["BEAMLET_TEST_DEVICES"] = "2"
+    text = path.read_text()
+    options = ["--max-events", 300, "--batch-events", 24, "--threads", 3, "--overwrite"]
+    runs = []
+    for backend in ("cpu", device):
+        cli.use(backend)
+        report = cli.run(text, *options).report
+        files = [sink["file"] for sink in report["sinks"].values()]
+        runs.append((report, [ak.from_parquet(cli.folder / file) for file in files]))
+    (on_cpu, expected), (report, found) = runs
+    for ours, theirs in zip(found, expected, strict=True):
+        assert len(theirs) > 0
+        assert_agree(ours, theirs, path.stem)
+    assert (report["cutflow"], report["totals"]) == (on_cpu["cutflow"], on_cpu["totals"])
+    assert list(report["modules"]) == list(yaml.safe_load(text).get("modules", {}))
+    for name, module in report["modules"].items():
+        assert module["backend"] == ("cpu" if module["type"] == "histogram" else device), name

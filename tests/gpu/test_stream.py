@@ -16,7 +16,7 @@ def test_kernel_and_model_share_a_stream_and_never_wait_for_the_whole_device(cli
     cli.use("cuda")
     events = save(cli, Jet=collection([32] * 320, pt="float32"))
     net = module("tagger", [["Jet.twice", "Jet.b", "Jet.c", "Jet.d"]], [["Jet.p", "Jet.q"]])
-    whole = job({"doubler": {"type": "doubler"}, "net": net})
+    whole = job({"doubler": {"type": "doubler"}, "net": net}) | {"devices": [0]}
     whole["plugins"] = [BUILD / "tests" / "kernel_module.so"]
     report = cli.run(whole, "--threads", 1, "--batch-events", 10).report
     doubled = torch.tensor([2.0, 1, 1, 1])
