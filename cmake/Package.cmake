@@ -3,6 +3,7 @@
 include(CMakePackageConfigHelpers)
 set(package lib/cmake/Beamlet)
 
+beamlet_keep_run_path(beamlet beamlet_core beamlet_predictor)
 install(TARGETS beamlet beamlet_core beamlet_predictor EXPORT Beamlet
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(EXPORT Beamlet NAMESPACE Beamlet:: FILE BeamletTargets.cmake DESTINATION ${package})

@@ -18,6 +18,15 @@ function(beamlet_hip_kernels name source folder)
   add_custom_target(${name}_hip ALL DEPENDS ${output})
 endfunction()
 
+# Links targets with the run path that they are installed with. CMake would otherwise leave room for
+# it in empty entries, which the loader takes for the working directory.
+function(beamlet_keep_run_path)
+  set_target_properties(${ARGN} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  if(NOT CMAKE_INSTALL_RPATH)
+    set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+endfunction()
+
 # beamlet_plugin(NAME [SOURCES FILE...] [KERNELS FILE...] [PROVIDES KIND:NAME...] [FOLDER PATH])
 # makes NAME.so, as the target NAME_plugin.
 #   KERNELS   are sources that use BL_KERNEL. They are also compiled with each GPU toolkit found.
@@ -68,6 +77,7 @@ function(beamlet_plugin name)
   endif()
 
   if(NOT arg_FOLDER)
+    beamlet_keep_run_path(${name}_plugin)
     install(TARGETS ${name}_plugin DESTINATION lib/beamlet)
     install(FILES ${beside} DESTINATION lib/beamlet)
   endif()

@@ -1,6 +1,7 @@
 """`beamlet new` writes a folder that builds and runs as it stands, from either kind of tree."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -50,6 +51,18 @@ def shell(command, folder, check=True):
     return result
 
 
+def assert_no_code_from_the_working_directory(*binaries):
+    """To the loader, an empty or relative entry of a run path is one from there."""
+    for binary in binaries:
+        dynamic = subprocess.check_output(["readelf", "-d", binary], text=True)
+        for path in re.findall(r"R(?:UN)?PATH.*\[(.*)\]", dynamic):
+            assert all(entry.startswith(("/", "$ORIGIN")) for entry in path.split(":")), binary
+
+
+def test_run_paths_leave_out_the_working_directory():
+    assert_no_code_from_the_working_directory(BUILD / "bin" / "beamlet", *BUILD.glob("lib/**/*.so"))
+
+
 def generate(cli, options):
     """Follows the printed instructions, with some options for the first of them."""
     del cli.env["BEAMLET_PLUGIN_PATH"]
@@ -58,6 +71,7 @@ def generate(cli, options):
     commands[0] = commands[0].replace("-B build", f"-B build {options}")
     said = [shell(command, cli.folder).stdout for command in commands]
     assert "100% tests passed" in said[-1]
+    assert_no_code_from_the_working_directory(cli.folder / "build" / "tag-2.so")
 
 
 def probe(cli, backend, flags):
