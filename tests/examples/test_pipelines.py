@@ -13,6 +13,7 @@ import yaml
 
 from conftest import ROOT
 from events import assert_same
+from faults import sweep
 
 EXAMPLES = ROOT / "config" / "examples"
 sys.path.append(str(EXAMPLES))
@@ -34,13 +35,17 @@ def made(tmp_path_factory):
     return folder
 
 
+def link(cli, made):
+    for path in made.iterdir():
+        (cli.folder / path.name).symlink_to(path)
+
+
 @pytest.fixture
 def run(cli, made):
     """Runs an example on its toy events or another file, and gives the input and the output."""
 
     def run_example(name, file=made / "events.parquet", events=None):
-        for path in made.iterdir():
-            (cli.folder / path.name).symlink_to(path)
+        link(cli, made)
         text = (EXAMPLES / f"{name}.yaml").read_text()
         result = cli.run(
             text, "--set", f"source.files={file}", "--batch-events", 16, "--threads", 2
@@ -201,25 +206,50 @@ def assert_agree(found, expected, what):
         assert_agree(found[name], expected[name], f"{what}.{name}")
 
 
+def results(cli, path, backend, threads):
+    cli.use(backend)
+    options = ["--max-events", 300, "--batch-events", 12, "--threads", threads, "--overwrite"]
+    report = cli.run(path.read_text(), *options).report
+    return report, [ak.from_parquet(cli.folder / sink["file"]) for sink in report["sinks"].values()]
+
+
+def assert_same_results(ours, theirs):
+    for found, expected in zip(ours[1], theirs[1], strict=True):
+        assert len(expected) > 0
+        assert_agree(found, expected, "")
+    assert (ours[0]["cutflow"], ours[0]["totals"]) == (theirs[0]["cutflow"], theirs[0]["totals"])
+
+
+JOBS = sorted((ROOT / "config").rglob("*.yaml"))
+
+
 @pytest.mark.parametrize("device", ["test", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("path", sorted((ROOT / "config").rglob("*.yaml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", JOBS, ids=lambda path: path.stem)
 def test_every_job_gives_on_a_device_what_it_gives_on_the_cpu(cli, made, path, device):
-    for file in made.iterdir():
-        (cli.folder / file.name).symlink_to(file)
+    link(cli, made)
     cli.env["BEAMLET_TEST_DEVICES"] = "2"
-    text = path.read_text()
-    options = ["--max-events", 300, "--batch-events", 24, "--threads", 3, "--overwrite"]
-    runs = []
-    for backend in ("cpu", device):
-        cli.use(backend)
-        report = cli.run(text, *options).report
-        files = [sink["file"] for sink in report["sinks"].values()]
-        runs.append((report, [ak.from_parquet(cli.folder / file) for file in files]))
-    (on_cpu, expected), (report, found) = runs
-    for ours, theirs in zip(found, expected, strict=True):
-        assert len(theirs) > 0
-        assert_agree(ours, theirs, path.stem)
-    assert (report["cutflow"], report["totals"]) == (on_cpu["cutflow"], on_cpu["totals"])
-    assert list(report["modules"]) == list(yaml.safe_load(text).get("modules", {}))
+    report, _ = found = results(cli, path, device, threads=3)
+    assert_same_results(found, results(cli, path, "cpu", threads=1))
+    assert list(report["modules"]) == list(yaml.safe_load(path.read_text()).get("modules", {}))
     for name, module in report["modules"].items():
         assert module["backend"] == ("cpu" if module["type"] == "histogram" else device), name
+
+
+@pytest.mark.parametrize("name", ["first_job", "two_folds", "hits", "lookup"])
+def test_batches_that_start_over_for_lack_of_memory_give_the_same(cli, made, name):
+    link(cli, made)
+    (path,) = (path for path in JOBS if path.stem == name)
+    report, _ = expected = results(cli, path, "test", threads=1)
+    cli.env["BEAMLET_TEST_MEMORY"] = str(report["devices"][0]["peak_memory_bytes"] * 2 // 3)
+    report, _ = found = results(cli, path, "test", threads=1)
+    assert_same_results(found, expected)
+    assert report["devices"][0]["out_of_memory"] > 0
+
+
+def test_any_failure_of_the_device_ends_the_first_job_cleanly(cli, made):
+    link(cli, made)
+    path = EXAMPLES / "first_job.yaml"
+    _, (expected,) = results(cli, path, "test", threads=1)
+    messages, found = sweep(cli, yaml.safe_load(path.read_text()) | {"threads": 1})
+    assert_agree(found, expected, "")
+    assert any(message.startswith("tagger: events 0 to 99") for message in messages)

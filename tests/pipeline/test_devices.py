@@ -2,16 +2,15 @@
 
 import itertools
 import json
-import subprocess
 from collections import Counter
 
 import awkward as ak
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from conftest import BUILD
 from events import COUNTS, collection, define, job, output, save, toy_job
+from faults import sweep
 
 KIB = 1024
 
@@ -146,31 +145,6 @@ def test_a_batch_that_cannot_fit_ends_the_job(cli, events, threads):
 def test_a_module_with_a_side_effect_never_gets_a_batch_twice(cli, events):
     whole = mixed(kind="hoard_with_effect", scratch=1024 * KIB) | {"threads": 1}
     assert "out of memory" in run(cli, whole, memory=1700 * KIB, code=5).stderr
-
-
-def sweep(cli, whole):
-    """Fails each call of the device in turn. Gives the failures' messages, and the outputs."""
-    whole["sinks"]["out"]["file"] = "out.arrow"
-    name = cli.write(whole | {"backend": "test"})
-    before = set(cli.folder.iterdir())
-    command = [BUILD / "tests" / "sweep", BUILD / "tests" / "async" / "async.so", name, "out.arrow"]
-    result = subprocess.run(
-        command, cwd=cli.folder, env=cli.env, capture_output=True, text=True, timeout=600
-    )
-    assert result.returncode == 0, result.stdout[-500:] + result.stderr
-    messages, outputs = [], set()
-    for line in result.stdout.splitlines():
-        call, status, left, message = line.split(" ", 3)
-        assert left == "0", line
-        if status == "0":  # the failure came once the result was safe
-            outputs.add(cli.folder / f"out.arrow.{call}")
-        else:
-            assert (status, message.endswith("injected failure")) == ("5", True), line
-            messages.append(message)
-    assert set(cli.folder.iterdir()) - before == outputs
-    tables = [pa.ipc.open_file(path).read_all() for path in outputs]
-    assert all(table.equals(tables[0]) for table in tables)
-    return messages, ak.from_arrow(tables[0])
 
 
 def test_any_failure_of_a_device_ends_the_job_cleanly(cli):
