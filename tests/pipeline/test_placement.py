@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from events import define, job, linked_job, output, physics, save
+from test_devices import sweep
 
 GOOD = {"type": "select", "from": "Jet", "to": "Good", "where": "Jet.pt > 20"}
 TWO = {"type": "filter", "where": "count(Good) >= 2 and met > 10"}
@@ -129,13 +130,45 @@ def test_random_jobs_give_the_same_on_any_mix_of_sides(cli, seed):
     flow = cli.run(whole, *args).report["cutflow"]
     expected = pq.read_table(cli.folder / "out.parquet").to_pylist()
     cli.use("test")
-    cli.env["CUDA_VISIBLE_DEVICES"] = ""
+    cli.env |= {"CUDA_VISIBLE_DEVICES": "", "BEAMLET_TEST_DEVICES": "2"}
     for cli.backend in "test", "auto":
         assert cli.run(whole, *args).report["cutflow"] == flow
         assert pq.read_table(cli.folder / "out.parquet").to_pylist() == expected
         for module in whole["modules"].values():
             if module["type"] != "scale":
                 module["backend"] = draw.choice(["cpu", "test", "auto"])
+
+
+def every_part():
+    best = {"type": "select", "from": "Track", "to": "Best", "per": "Track.jet"}
+    modules = {
+        "best": best | {"where": "Track.iso > 0.1", "sort": "-Track.pt", "limit": 2},
+        "some": {"type": "filter", "where": "count(Best) > 1"},
+        "new": define(Jet__top="max(Best.eta, per=Best.jet)"),
+        "use": tensor({"shape": ["Jet", {"Best": 2}], "features": ["Best.q"]}, to="Jet.q2"),
+    }
+    return linked_job(modules, ["event", "Jet.top", "Jet.q2"])
+
+
+def test_a_batch_that_starts_over_for_want_of_memory_gives_the_same(cli):
+    physics(cli, 200)
+    whole = every_part() | {"batch_events": 20, "threads": 3}
+    whole["modules"]["use"] = define(Jet__q2="sum(Best.q, per=Best.jet)")  # with no side effect
+    flow, expected = cli.run(whole).report["cutflow"], output(cli).to_list()
+    cli.use("test")
+    cli.env["BEAMLET_TEST_MEMORY"] = "200000"
+    report = cli.run(whole, "--overwrite").report
+    assert report["devices"][0]["out_of_memory"] > 0
+    assert (report["cutflow"], output(cli).to_list()) == (flow, expected)
+
+
+def test_any_failure_of_the_device_ends_the_job_cleanly(cli):
+    physics(cli, 3)
+    cli.run(every_part())
+    cli.use("test")
+    messages, found = sweep(cli, every_part() | {"batch_events": 3, "threads": 1})
+    assert found.to_list() == output(cli).to_list()
+    assert sum("kernel" in message for message in messages) > 20
 
 
 def test_one_huge_event_among_empty_ones(cli, backend):
