@@ -33,6 +33,10 @@ unit_test(config beamlet_objects)
 unit_test(pool beamlet_objects)
 unit_test(elements cpu_kernels)
 unit_test(sizes pytorch_reader)
+if(TARGET cuda_plugin AND TARGET dep::cmocka)
+  unit_test(parts beamlet_objects)
+  target_compile_definitions(test_parts PRIVATE CUDA_PLUGIN="$<TARGET_FILE:cuda_plugin>")
+endif()
 
 # One CTest test for each file, so that they run side by side.
 file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */test_*.py)

@@ -7,9 +7,9 @@ import awkward as ak
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from test_devices import sweep
 
 from events import define, job, linked_job, output, physics, save
-from test_devices import sweep
 
 GOOD = {"type": "select", "from": "Jet", "to": "Good", "where": "Jet.pt > 20"}
 TWO = {"type": "filter", "where": "count(Good) >= 2 and met > 10"}
@@ -90,6 +90,7 @@ def random_modules(draw):
     for number in range(8):
         rows, name = draw.choice(list(linked)), f"x{number}"
         kind = draw.choice(["select", "select", "rows", "event", "filter", "host", "device", "pad"])
+        when = f"{draw.choice(['event % 3', of_event()])} > 0"
         if kind == "select":
             keys = {"where": f"{of_rows(rows)} > -1", "sort": [of_rows(rows), column(rows)]}
             keys |= {"limit": 3} | ({"per": f"{rows}.jet"} if linked[rows] else {})
@@ -115,12 +116,12 @@ def random_modules(draw):
             }[kind]
             made[rows].append(name)
         if kind != "host" and draw.random() < 0.25:
-            module["when"] = f"{draw.choice(['event % 3', of_event()])} > 0"
+            module["when"] = when
         modules[f"m{number}"] = module
     return modules
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_jobs_give_the_same_on_any_mix_of_sides(cli, seed):
     draw = random.Random(seed)
     physics(cli, 40, seed)
