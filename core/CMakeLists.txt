@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS
-  base/*.c config/*.c data/*.c expr/*.c graph/*.c io/*.c lower/*.c modules/*.c plan/*.c
-  run/*.c runtime/*.c)
+  base/*.c cluster/*.c config/*.c data/*.c expr/*.c graph/*.c io/*.c lower/*.c modules/*.c
+  plan/*.c run/*.c runtime/*.c)
 
 # The unit tests link these objects, to reach what the library does not export.
 add_library(beamlet_objects OBJECT ${sources})

@@ -2,6 +2,8 @@ set(here ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${here})
 
 beamlet_plugin(test_modules SOURCES modules/modules.c FOLDER ${here}/modules)
+beamlet_plugin(cluster_modules SOURCES modules/clusters.c FOLDER ${here}/modules
+  PROVIDES module:brake module:adder)
 beamlet_plugin(future SOURCES modules/future.c FOLDER ${here})
 beamlet_plugin(hoard SOURCES gpu/modules.c FOLDER ${here})
 if(BEAMLET_HAS_CUDA)

@@ -37,6 +37,7 @@ struct bl_registry {
   const char **unlisted; /* plugins without a .provides file, which have to be loaded to know */
   size_t n_unlisted, n_unlisted_loaded;
   const char *folders; /* for messages */
+  const char *own;     /* the folder of Beamlet's plugins */
 };
 
 static entry *lookup(bl_registry *registry, bl_kind kind, const char *name) {
@@ -115,7 +116,8 @@ bl_registry *bl_registry_new(bl_arena *arena) {
   Dl_info self;
   if (dladdr(&bl_builtin, &self)) {
     char *folder = dirname(bl_arena_printf(arena, "%s", self.dli_fname));
-    scan_folder(registry, bl_arena_printf(arena, "%s/beamlet", folder));
+    registry->own = bl_arena_printf(arena, "%s/beamlet", folder);
+    scan_folder(registry, registry->own);
   }
   const char *variable = getenv("BEAMLET_PLUGIN_PATH");
   char *rest = bl_arena_printf(arena, "%s", variable ? variable : "");
@@ -223,4 +225,9 @@ const char *bl_registry_origin(const bl_registry *registry, const void *item) {
     if (registry->entries[i].item == item) return registry->entries[i].path;
   }
   return NULL;
+}
+
+bool bl_registry_is_own(const bl_registry *registry, const char *path) {
+  const char *own = registry->own;
+  return own && strncmp(path, own, strlen(own)) == 0 && path[strlen(own)] == '/';
 }

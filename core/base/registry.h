@@ -2,6 +2,8 @@
 #ifndef BEAMLET_BASE_REGISTRY_H
 #define BEAMLET_BASE_REGISTRY_H
 
+#include <stdbool.h>
+
 #include "beamlet/arena.h"
 #include "beamlet/plugin.h"
 
@@ -14,6 +16,8 @@ BL_MUST_USE bl_status bl_registry_require(bl_registry *registry, bl_kind kind, c
                                           const void **item, bl_error *error);
 /* The plugin that an offer came from, or NULL for one that is built in. */
 const char *bl_registry_origin(const bl_registry *registry, const void *item);
+/* Whether a plugin is one of Beamlet's own. */
+bool bl_registry_is_own(const bl_registry *registry, const char *path);
 
 /* Defined with the built-in modules. */
 extern const bl_plugin bl_builtin;

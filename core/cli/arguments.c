@@ -10,6 +10,10 @@ const char BL_USAGE[] =
     "\n"
     "  beamlet run JOB.yaml [OPTION]...    run a job\n"
     "  beamlet check JOB.yaml [OPTION]...  check it against its files and models; print the plan\n"
+    "  beamlet submit JOB.yaml --to slurm|condor --shards N [OPTION]...\n"
+    "                                      submit the shards that are neither done nor queued\n"
+    "  beamlet status JOB.yaml             show how far its shards are\n"
+    "  beamlet merge OUTPUT SHARD_FILE...  join the shards' events, histograms or reports\n"
     "  beamlet inspect FILE [OPTION]...    show what an event file or a model holds\n"
     "  beamlet modules [TYPE]              list module types, or the parameters of one\n"
     "  beamlet new NAME                    write a folder with a module of your own\n"
@@ -22,52 +26,100 @@ const char BL_USAGE[] =
     "  --batch-events N    the most events in one batch\n"
     "  --skip-events N     leave out the first N events\n"
     "  --max-events N      stop after N events\n"
-    "  --overwrite         replace outputs that exist\n"
+    "  --shard I/N         run part I of N, counted from 0\n"
+    "  --max-seconds T     stop with a checkpoint after T seconds; the same command resumes\n"
+    "  --overwrite         replace outputs that exist, and the checkpoint of another job\n"
     "  --report FILE.json  write counts and timings\n"
     "  --trace FILE.json   write a timeline of modules, streams and transfers, for Perfetto\n"
     "  --dot               for check: print the plan as a Graphviz graph\n"
-    "  --json              for inspect: print JSON\n"
+    "  --dry-run           for submit: print what would be submitted\n"
+    "  --json              for inspect and status: print JSON\n"
     "  --all               for inspect: list every column on a line of its own\n"
     "  --tree NAME         for inspect: which tree of a ROOT file\n"
     "\n"
     "Exit codes: 0 done, 2 usage or configuration, 3 input, 4 model or module, 5 device, "
-    "6 output.\n";
+    "6 output,\n"
+    "85 stopped early with a checkpoint.\n";
 
 static const struct {
   const char *name;
   const char *operand; /* what it requires, if anything */
 } COMMANDS[] = {
-    [BL_RUN] = {"run", "a job file"},     [BL_CHECK] = {"check", "a job file"},
-    [BL_INSPECT] = {"inspect", "a file"}, [BL_MODULES] = {"modules", NULL},
-    [BL_NEW_MODULE] = {"new", "a name"},  [BL_HELP] = {"help", NULL},
+    [BL_RUN] = {"run", "a job file"},
+    [BL_CHECK] = {"check", "a job file"},
+    [BL_SUBMIT] = {"submit", "a job file"},
+    [BL_STATUS] = {"status", "a job file"},
+    [BL_MERGE] = {"merge", "an output, and then the shards"},
+    [BL_INSPECT] = {"inspect", "a file"},
+    [BL_MODULES] = {"modules", NULL},
+    [BL_NEW_MODULE] = {"new", "a name"},
+    [BL_HELP] = {"help", NULL},
 };
 
-enum { SET = 256, BACKEND, THREADS, BATCH, SKIP, MAX, OVERWRITE, REPORT, TRACE, DOT, VERSION };
-enum { JSON = VERSION + 1, ALL, TREE }; /* for inspect */
+enum {
+  SET,
+  BACKEND,
+  THREADS,
+  BATCH,
+  SKIP,
+  MAX,
+  SHARD,
+  SECONDS,
+  OVERWRITE,
+  REPORT,
+  TRACE,
+  DOT,
+  TO,
+  SHARDS,
+  DRY_RUN,
+  JSON,
+  ALL,
+  TREE,
+  VERSION,
+  HELP,
+  N_OPTIONS
+};
+/* Sets of commands. */
+enum {
+  RUNS = 1 << BL_RUN | 1 << BL_CHECK,
+  SUBMIT = 1 << BL_SUBMIT,
+  JOBS = RUNS | SUBMIT,
+  INSPECT = 1 << BL_INSPECT
+};
+/* What getopt_long returns for option 0, which is no letter. */
+enum { FIRST = 256 };
 
-static const struct option OPTIONS[] = {
-    {"set", required_argument, NULL, SET},
-    {"backend", required_argument, NULL, BACKEND},
-    {"threads", required_argument, NULL, THREADS},
-    {"batch-events", required_argument, NULL, BATCH},
-    {"skip-events", required_argument, NULL, SKIP},
-    {"max-events", required_argument, NULL, MAX},
-    {"overwrite", no_argument, NULL, OVERWRITE},
-    {"report", required_argument, NULL, REPORT},
-    {"trace", required_argument, NULL, TRACE},
-    {"dot", no_argument, NULL, DOT},
-    {"json", no_argument, NULL, JSON},
-    {"all", no_argument, NULL, ALL},
-    {"tree", required_argument, NULL, TREE},
-    {"version", no_argument, NULL, VERSION},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+static const struct {
+  const char *name;
+  bool has_value;
+  unsigned commands;
+} OPTIONS[N_OPTIONS] = {
+    [SET] = {"set", true, JOBS | 1 << BL_STATUS},
+    [BACKEND] = {"backend", true, JOBS},
+    [THREADS] = {"threads", true, JOBS},
+    [BATCH] = {"batch-events", true, JOBS},
+    [SKIP] = {"skip-events", true, JOBS},
+    [MAX] = {"max-events", true, JOBS},
+    [SHARD] = {"shard", true, RUNS},
+    [SECONDS] = {"max-seconds", true, RUNS},
+    [OVERWRITE] = {"overwrite", false, JOBS | 1 << BL_MERGE},
+    [REPORT] = {"report", true, RUNS},
+    [TRACE] = {"trace", true, RUNS},
+    [DOT] = {"dot", false, 1 << BL_CHECK},
+    [TO] = {"to", true, SUBMIT},
+    [SHARDS] = {"shards", true, SUBMIT},
+    [DRY_RUN] = {"dry-run", false, SUBMIT},
+    [JSON] = {"json", false, INSPECT | 1 << BL_STATUS},
+    [ALL] = {"all", false, INSPECT},
+    [TREE] = {"tree", true, INSPECT},
+    [VERSION] = {"version", false, 0},
+    [HELP] = {"help", false, 0},
 };
 
 static bl_status unknown_option(bl_arena *arena, const char *word, bl_error *error) {
   bl_nearest nearest = {.wanted = word};
-  for (const struct option *option = OPTIONS; option->name; option++) {
-    bl_nearest_try(&nearest, bl_arena_printf(arena, "--%s", option->name));
+  for (size_t i = 0; i < N_OPTIONS; i++) {
+    bl_nearest_try(&nearest, bl_arena_printf(arena, "--%s", OPTIONS[i].name));
   }
   bl_error_set(error, "unknown option '%s'", word);
   bl_nearest_suggest(&nearest, error);
@@ -80,6 +132,26 @@ static bl_status read_count(const char *option, int64_t *count, bl_error *error)
                  optarg);
 }
 
+static bl_status read_shard(bl_arena *arena, bl_job_options *options, bl_error *error) {
+  char *count = bl_arena_printf(arena, "%s", optarg), *index = strsep(&count, "/");
+  if (count && bl_parse_int(index, &options->shard) && bl_parse_int(count, &options->n_shards) &&
+      options->n_shards > 0) {
+    return BL_OK;
+  }
+  return BL_FAIL(error, BL_ERR_CONFIG, "--shard takes I/N, as in 3/8, not '%s'", optarg);
+}
+
+static bl_status check_use(int option, bl_command command, bl_error *error) {
+  unsigned takers = OPTIONS[option].commands;
+  if (takers & 1U << command) return BL_OK;
+  if (takers & (takers - 1)) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s does not take --%s", COMMANDS[command].name,
+                   OPTIONS[option].name);
+  }
+  return BL_FAIL(error, BL_ERR_CONFIG, "--%s is for %s only", OPTIONS[option].name,
+                 COMMANDS[__builtin_ctz(takers)].name);
+}
+
 static bl_status read_command(char **words, int n_words, bl_arguments *arguments, bl_error *error) {
   if (n_words == 0) return BL_FAIL(error, BL_ERR_CONFIG, "no command given\n\n%s", BL_USAGE);
   bl_nearest nearest = {.wanted = words[0]};
@@ -88,8 +160,11 @@ static bl_status read_command(char **words, int n_words, bl_arguments *arguments
     if (strcmp(words[0], COMMANDS[command].name) != 0) continue;
     arguments->command = command;
     arguments->operand = n_words > 1 ? words[1] : NULL;
-    if (n_words > 2) return BL_FAIL(error, BL_ERR_CONFIG, "unexpected argument '%s'", words[2]);
-    if (n_words == 2 || !COMMANDS[command].operand) return BL_OK;
+    arguments->more = (const char *const *)words + 2;
+    arguments->n_more = n_words > 2 ? (size_t)n_words - 2 : 0;
+    if (n_words > 2 && command != BL_MERGE)
+      return BL_FAIL(error, BL_ERR_CONFIG, "unexpected argument '%s'", words[2]);
+    if (n_words >= 2 || !COMMANDS[command].operand) return BL_OK;
     return BL_FAIL(error, BL_ERR_CONFIG, "%s needs %s", words[0], COMMANDS[command].operand);
   }
   bl_error_set(error, "unknown command '%s'", words[0]);
@@ -97,54 +172,61 @@ static bl_status read_command(char **words, int n_words, bl_arguments *arguments
   return BL_ERR_CONFIG;
 }
 
+static bl_status read_option(bl_arena *arena, int option, bl_arguments *arguments,
+                             const char **sets, bl_error *error) {
+  static const char *const KEYS[] = {"", "backend=", "threads=", "batch_events="};
+  bl_job_options *options = &arguments->options;
+  switch (option) {
+  case SKIP: return read_count("--skip-events", &options->skip_events, error);
+  case MAX: options->limited = true; return read_count("--max-events", &options->max_events, error);
+  case SHARD: return read_shard(arena, options, error);
+  case SECONDS:
+    if (bl_parse_float(optarg, &options->max_seconds) && options->max_seconds > 0) break;
+    return BL_FAIL(error, BL_ERR_CONFIG, "--max-seconds takes a number above 0, not '%s'", optarg);
+  case OVERWRITE: options->overwrite = true; break;
+  case REPORT: options->report = optarg; break;
+  case TRACE: options->trace = optarg; break;
+  case DOT: arguments->dot = true; break;
+  case TO: arguments->submit.to = optarg; break;
+  case SHARDS:
+    if (bl_parse_int(optarg, &arguments->submit.n_shards) && arguments->submit.n_shards > 0) break;
+    return BL_FAIL(error, BL_ERR_CONFIG, "--shards takes a whole number above 0, not '%s'", optarg);
+  case DRY_RUN: arguments->submit.dry_run = true; break;
+  case JSON: arguments->inspect.json = true; break;
+  case ALL: arguments->inspect.all = true; break;
+  case TREE: arguments->inspect.tree = optarg; break;
+  default: sets[options->n_sets++] = bl_arena_printf(arena, "%s%s", KEYS[option], optarg);
+  }
+  return BL_OK;
+}
+
 bl_status bl_arguments_parse(bl_arena *arena, int argc, char **argv, bl_arguments *arguments,
                              bl_error *error) {
-  static const char *const KEYS[] = {"", "backend=", "threads=", "batch_events="};
   const char **sets = BL_NEW(arena, const char *, (size_t)argc);
   *arguments = (bl_arguments){.options.sets = sets};
-  bl_job_options *options = &arguments->options;
-  const char *for_jobs = NULL, *for_inspect = NULL; /* the last option given of each kind */
-  for (int option, at = 0; (option = getopt_long(argc, argv, ":h", OPTIONS, &at)) != -1;) {
-    *(option >= JSON ? &for_inspect : &for_jobs) = OPTIONS[at].name;
-    switch (option) {
-    case SET:
-    case BACKEND:
-    case THREADS:
-    case BATCH:
-      sets[options->n_sets++] = bl_arena_printf(arena, "%s%s", KEYS[option - SET], optarg);
-      break;
-    case SKIP: BL_TRY(read_count("--skip-events", &options->skip_events, error)); break;
-    case MAX:
-      options->limited = true;
-      BL_TRY(read_count("--max-events", &options->max_events, error));
-      break;
-    case OVERWRITE: options->overwrite = true; break;
-    case REPORT: options->report = optarg; break;
-    case TRACE: options->trace = optarg; break;
-    case DOT: arguments->dot = true; break;
-    case JSON: arguments->inspect.json = true; break;
-    case ALL: arguments->inspect.all = true; break;
-    case TREE: arguments->inspect.tree = optarg; break;
-    case VERSION: arguments->command = BL_SHOW_VERSION; return BL_OK;
-    case 'h': arguments->command = BL_HELP; return BL_OK;
-    case ':': return BL_FAIL(error, BL_ERR_CONFIG, "%s needs a value", argv[optind - 1]);
-    default:
+  struct option known[N_OPTIONS + 1] = {0};
+  bool given[N_OPTIONS] = {0};
+  for (int i = 0; i < N_OPTIONS; i++)
+    known[i] = (struct option){OPTIONS[i].name, OPTIONS[i].has_value, NULL, FIRST + i};
+  for (int found; (found = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+    int option = found == 'h' ? HELP : found - FIRST;
+    if (found == ':') return BL_FAIL(error, BL_ERR_CONFIG, "%s needs a value", argv[optind - 1]);
+    if (option < 0) {
+      bool letter = optopt > 0 && optopt < FIRST;
       return unknown_option(
-          arena,
-          optopt > 0 && optopt < SET ? bl_arena_printf(arena, "-%c", optopt) : argv[optind - 1],
-          error);
+          arena, letter ? bl_arena_printf(arena, "-%c", optopt) : argv[optind - 1], error);
     }
+    if (option >= VERSION) {
+      arguments->command = option == HELP ? BL_HELP : BL_SHOW_VERSION;
+      return BL_OK;
+    }
+    given[option] = true;
+    BL_TRY(read_option(arena, option, arguments, sets, error));
   }
   BL_TRY(read_command(argv + optind, argc - optind, arguments, error));
-  options->check_only = arguments->command == BL_CHECK;
-  if (for_jobs && arguments->command > BL_CHECK) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s does not take --%s", argv[optind], for_jobs);
-  }
-  if (for_inspect && arguments->command != BL_INSPECT) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "--%s is for inspect only", for_inspect);
-  }
-  if (arguments->dot && !options->check_only) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "--dot is for check only");
+  arguments->options.check_only = arguments->command == BL_CHECK;
+  for (int i = 0; i < N_OPTIONS; i++) {
+    if (given[i]) BL_TRY(check_use(i, arguments->command, error));
   }
   return BL_OK;
 }

@@ -8,6 +8,9 @@
 typedef enum bl_command {
   BL_RUN,
   BL_CHECK,
+  BL_SUBMIT,
+  BL_STATUS,
+  BL_MERGE,
   BL_INSPECT,
   BL_MODULES,
   BL_NEW_MODULE,
@@ -18,7 +21,10 @@ typedef enum bl_command {
 typedef struct bl_arguments {
   bl_command command;
   const char *operand;
+  const char *const *more; /* operands */
+  size_t n_more;
   bl_job_options options;
+  bl_submit_options submit;
   bool dot;
   bl_inspect_options inspect;
 } bl_arguments;

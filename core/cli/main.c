@@ -1,34 +1,12 @@
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "cli/arguments.h"
 #include "cli/new.h"
 #include "cli/progress.h"
-
-static bl_job *_Atomic running;
-static atomic_int caught;
-
-static void on_signal(int number) {
-  bl_job *job = atomic_load(&running);
-  atomic_store(&caught, number);
-  if (job) bl_job_stop(job);
-}
-
-/* The first signal stops the job tidily, and a second one at once. */
-static void catch_signals(void) {
-  static const int STOPS[] = {SIGINT, SIGTERM, SIGHUP};
-  struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
-  for (size_t i = 0; i < BL_COUNT(STOPS); i++) {
-    struct sigaction before;
-    sigaction(STOPS[i], NULL, &before);
-    if (before.sa_handler != SIG_IGN) sigaction(STOPS[i], &action, NULL);
-  }
-  /* A file size limit, or a closed log, becomes a failed write. */
-  signal(SIGXFSZ, SIG_IGN);
-  signal(SIGPIPE, SIG_IGN);
-}
+#include "cli/stopping.h"
 
 /* Settings of the whole process, which no plugin can safely make. */
 static void tune_libraries(void) {
@@ -39,6 +17,24 @@ static void tune_libraries(void) {
   mallopt(M_MXFAST, 0);
   /* Arrow's allocator would start a thread of its own. */
   setenv("JE_ARROW_MALLOC_CONF", "background_thread:false", 0);
+  /* A file size limit, or a closed log, becomes a failed write. */
+  signal(SIGXFSZ, SIG_IGN);
+  signal(SIGPIPE, SIG_IGN);
+}
+
+/* The job was stopped, and can take no checkpoint, so it must not exit with the code for one. */
+static bool unsaved;
+
+static bl_status run_job(bl_job *job, bool timed, bl_progress *progress, bl_error *error) {
+  const char *why_none = bl_job_why_no_checkpoints(job);
+  if (timed && why_none)
+    return BL_FAIL(error, BL_ERR_CONFIG, "--max-seconds needs checkpoints, but %s", why_none);
+  if (bl_job_notice(job)) fprintf(stderr, "%s\n", bl_job_notice(job));
+  bl_status status = bl_job_run(job, error);
+  bl_progress_clear(progress);
+  if (status == BL_OK) bl_job_print_summary(job, stdout);
+  unsaved = status == BL_ERR_STOPPED && why_none;
+  return status;
 }
 
 static bl_status run(const bl_arguments *arguments, bl_error *error) {
@@ -47,28 +43,41 @@ static bl_status run(const bl_arguments *arguments, bl_error *error) {
   bl_job *job = NULL;
   options.progress = bl_progress_show;
   options.progress_context = &progress;
+  options.max_seconds = bl_time_allowed(options.max_seconds);
   tune_libraries();
-  catch_signals();
-  BL_TRY(bl_job_new(arguments->operand, &options, &job, error));
-  bl_status status = BL_OK;
-  if (options.check_only) {
+  bl_stopping_begin(options.max_seconds, !options.check_only);
+  bl_status status = bl_job_new(arguments->operand, &options, &job, error);
+  bl_stopping_watch(job);
+  if (status == BL_OK && options.check_only) {
     bl_job_print_plan(job, arguments->dot, stdout);
-  } else {
-    atomic_store(&running, job);
-    if (atomic_load(&caught)) bl_job_stop(job);
-    status = bl_job_run(job, error);
-    atomic_store(&running, NULL);
-    bl_progress_clear(&progress);
-    if (status == BL_OK) bl_job_print_summary(job, stdout);
+  } else if (status == BL_OK) {
+    status = run_job(job, arguments->options.max_seconds > 0, &progress, error);
   }
+  bl_stopping_watch(NULL);
   bl_job_free(job);
   return status;
+}
+
+static bl_status submit(const bl_arguments *arguments, bl_error *error) {
+  char program[PATH_MAX];
+  bl_submit_options how = arguments->submit;
+  how.program = realpath("/proc/self/exe", program);
+  if (!how.program) return BL_FAIL(error, BL_ERR_CONFIG, "cannot find this program's own path");
+  return bl_submit(arguments->operand, &arguments->options, &how, stdout, error);
 }
 
 static bl_status obey(bl_arena *arena, const bl_arguments *arguments, bl_error *error) {
   switch (arguments->command) {
   case BL_RUN:
   case BL_CHECK: return run(arguments, error);
+  case BL_SUBMIT: return submit(arguments, error);
+  case BL_STATUS:
+    return bl_print_status(arguments->operand, &arguments->options, arguments->inspect.json, stdout,
+                           error);
+  case BL_MERGE:
+    tune_libraries();
+    return bl_merge(arguments->operand, arguments->more, arguments->n_more,
+                    arguments->options.overwrite, stdout, error);
   case BL_INSPECT: return bl_inspect_with(arguments->operand, &arguments->inspect, stdout, error);
   case BL_MODULES: return bl_print_modules(arguments->operand, stdout, error);
   case BL_NEW_MODULE: return bl_new_module(arena, arguments->operand, error);
@@ -86,7 +95,6 @@ int main(int argc, char **argv) {
   if (status == BL_OK) status = obey(arena, &arguments, &error);
   bl_arena_free(arena);
   if (status != BL_OK) fprintf(stderr, "beamlet: %s\n", error.message);
-  /* Dying of the signal tells a shell loop to stop too. */
-  if (status == BL_ERR_STOPPED) raise(atomic_load(&caught));
+  if (unsaved) bl_stopping_die();
   return (int)status;
 }

@@ -1,12 +1,13 @@
 #include "config/description.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "config/node.h"
 #include "config/params.h"
 #include "config/yaml.h"
 
-enum { MAX_THREADS = 1024, MAX_BATCH_EVENTS = 1 << 30 };
+enum { CHECKPOINT_SECONDS = 60, MAX_THREADS = 1024, MAX_BATCH_EVENTS = 1 << 30 };
 
 static const bl_param PARAMS[] = {
     BL_PARAM(bl_description, source, NODE, "where the events come from"),
@@ -16,7 +17,8 @@ static const bl_param PARAMS[] = {
     BL_PARAM(bl_description, backend, TEXT, "where modules run", .fallback = "auto"),
     {0},
 };
-static const char *const OTHER_KEYS[] = {"threads", "batch_events", "devices", NULL};
+static const char *const OTHER_KEYS[] = {
+    "threads", "batch_events", "devices", "checkpoint_seconds", "on_error", "cluster", NULL};
 
 static bl_status read_count(const bl_node *root, const char *key, int most, int64_t *count,
                             bl_error *error) {
@@ -30,6 +32,19 @@ static bl_status read_count(const bl_node *root, const char *key, int most, int6
                  node->where, key, most);
 }
 
+static bl_status read_period(const bl_node *root, double *seconds, bl_error *error) {
+  const bl_node *node = bl_node_get(root, "checkpoint_seconds");
+  *seconds = CHECKPOINT_SECONDS;
+  if (!node || node->kind == BL_NODE_NULL) return BL_OK;
+  *seconds = INFINITY;
+  if (node->text && (strcmp(node->text, "never") == 0 ||
+                     (bl_parse_float(node->text, seconds) && *seconds >= 0))) {
+    return BL_OK;
+  }
+  return BL_FAIL(error, BL_ERR_CONFIG,
+                 "%s: 'checkpoint_seconds' takes a number, 0 or more, or never", node->where);
+}
+
 /* Takes an empty list for an empty mapping. */
 static bl_status check_named(const bl_node **node, bl_error *error) {
   if (*node && (*node)->kind == BL_NODE_LIST && (*node)->n_items == 0) *node = NULL;
@@ -38,19 +53,39 @@ static bl_status check_named(const bl_node **node, bl_error *error) {
                  (*node)->where, (*node)->key);
 }
 
-bl_status bl_description_read(bl_arena *arena, const char *path, const bl_job_options *options,
-                              bl_description *description, bl_error *error) {
-  bl_node *root = NULL;
-  BL_TRY(bl_yaml_read_file(arena, path, &root, error));
+static bl_status assign(bl_arena *arena, bl_node *root, const bl_job_options *options,
+                        bl_error *error) {
   for (size_t i = 0; i < options->n_sets; i++) {
     BL_TRY(bl_node_set(arena, root, options->sets[i], error));
   }
-  BL_TRY(bl_node_expand(arena, root, error));
+  return BL_OK;
+}
+
+static bl_status parse(const char *path, const bl_node *root, bl_description *description,
+                       bl_error *error) {
   *description = (bl_description){.path = path, .root = root};
   BL_TRY(bl_params_parse(PARAMS, root, OTHER_KEYS, "job", description, error));
   BL_TRY(check_named(&description->modules, error));
   BL_TRY(check_named(&description->sinks, error));
+  BL_TRY(read_period(root, &description->checkpoint_seconds, error));
+  BL_TRY(bl_resources_read(bl_node_get(root, "cluster"), &description->cluster, error));
   BL_TRY(read_count(root, "threads", MAX_THREADS, &description->threads, error));
   BL_TRY(read_count(root, "batch_events", MAX_BATCH_EVENTS, &description->batch_events, error));
   return BL_OK;
+}
+
+bl_status bl_description_read(bl_arena *arena, const char *path, const bl_job_options *options,
+                              bl_description *description, bl_error *error) {
+  bl_node *root = NULL;
+  BL_TRY(bl_yaml_read_file(arena, path, &root, error));
+  BL_TRY(assign(arena, root, options, error));
+  BL_TRY(bl_node_expand(arena, root, error));
+  return parse(path, root, description, error);
+}
+
+bl_status bl_description_of(bl_arena *arena, const char *path, bl_node *root,
+                            const bl_job_options *options, bl_description *description,
+                            bl_error *error) {
+  BL_TRY(assign(arena, root, options, error));
+  return parse(path, root, description, error);
 }

@@ -1,8 +1,8 @@
 #include "io/files.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <linux/fs.h>
 #include <stdlib.h>
@@ -10,35 +10,42 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
-static bl_status cannot(const char *verb, const char *path, bl_error *error) {
-  return BL_FAIL(error, BL_ERR_OUTPUT, "%s: cannot %s: %s", path, verb, strerror(errno));
+static const char *new_mark(bl_arena *arena) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return bl_arena_printf(arena, "%08x%08lx%08x", (unsigned)now.tv_sec, now.tv_nsec, getpid());
 }
 
-static bl_status exists(const char *path, bl_error *error) {
-  return BL_FAIL(error, BL_ERR_OUTPUT, "%s exists; give --overwrite to replace it", path);
-}
-
-bl_status bl_files_add_output(bl_files *files, const char *path, bl_output **output,
-                              bl_error *error) {
+bl_status bl_files_add_output(bl_files *files, const char *path, bl_output_kind kind,
+                              bl_output **output, bl_error *error) {
   bl_arena *arena = files->arena;
-  const char *name = basename(bl_arena_printf(arena, "%s", path));
-  bl_output *fresh = BL_NEW(arena, bl_output, 1);
-  *fresh = (bl_output){.path = path, .parent = dirname(bl_arena_printf(arena, "%s", path))};
-  fresh->work = bl_arena_printf(arena, "%s/.%s.beamlet", fresh->parent, name);
-  fresh->temporary = bl_arena_printf(arena, "%s/unfinished-%d", fresh->work, (int)getpid());
-  if (stat(fresh->parent, &fresh->parent_stat) != 0) return cannot("use its folder", path, error);
-  fresh->exists = stat(path, &fresh->stat) == 0;
-  if (fresh->exists && !S_ISREG(fresh->stat.st_mode)) {
-    return BL_FAIL(error, BL_ERR_OUTPUT, "%s exists, and is not a regular file", path);
+  if (!files->places) {
+    files->places = json_object();
+    files->mark = new_mark(arena);
   }
-  for (size_t i = 0; i < files->n_outputs; i++) {
-    const bl_output *other = files->outputs[i];
-    if (bl_same_file(&other->parent_stat, &fresh->parent_stat) &&
-        strcmp(strrchr(other->work, '/'), strrchr(fresh->work, '/')) == 0) {
-      return BL_FAIL(error, BL_ERR_CONFIG, "%s is written twice", path);
-    }
+  if (kind == BL_OF_JOB && files->n_shards)
+    path = bl_shard_path(arena, path, files->shard, files->n_shards);
+  bl_output *fresh = BL_NEW(arena, bl_output, 1);
+  *fresh = (bl_output){.path = path,
+                       .kind = kind,
+                       .parent = dirname(bl_arena_printf(arena, "%s", path)),
+                       .work = bl_work_folder(arena, path)};
+  fresh->temporary = bl_arena_printf(arena, "%s/unfinished-%s", fresh->work, files->mark);
+  struct stat info;
+  if (stat(fresh->parent, &info) != 0) return bl_cannot("use its folder", path, error);
+  const char *place =
+      bl_arena_printf(arena, "%s%s", bl_file_number(&info).text, strrchr(fresh->work, '/'));
+  if (json_object_get(files->places, place)) {
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s is written twice", path);
+  }
+  json_object_set_new_nocheck(files->places, place, json_string_nocheck(path));
+  if (stat(path, &info) == 0) {
+    if (!S_ISREG(info.st_mode))
+      return BL_FAIL(error, BL_ERR_OUTPUT, "%s exists, and is not a regular file", path);
+    json_object_set_new(files->places, bl_file_number(&info).text, json_string_nocheck(path));
   }
   *output = *BL_PUSH(arena, files->outputs, files->n_outputs) = fresh;
   return BL_OK;
@@ -47,89 +54,121 @@ bl_status bl_files_add_output(bl_files *files, const char *path, bl_output **out
 bl_status bl_files_add_input(const bl_files *files, const char *path, bl_error *error) {
   struct stat input;
   if (stat(path, &input) != 0) return BL_OK; /* whoever opens it says why not */
-  for (size_t i = 0; i < files->n_outputs; i++) {
-    const bl_output *output = files->outputs[i];
-    if (output->exists && bl_same_file(&output->stat, &input)) {
-      return BL_FAIL(error, BL_ERR_OUTPUT, "%s is an input of this job, and is never replaced",
-                     output->path);
-    }
-  }
-  return BL_OK;
+  const json_t *output = json_object_get(files->places, bl_file_number(&input).text);
+  if (!output) return BL_OK;
+  return BL_FAIL(error, BL_ERR_OUTPUT, "%s is an input of this job, and is never replaced",
+                 json_string_value(output));
 }
 
-static int remove_entry(const char *path, const struct stat *info, int flag, struct FTW *place) {
-  (void)info, (void)flag;
-  bool lock = place->level == 1 && strcmp(path + place->base, "lock") == 0;
-  if (place->level > 0 && !lock) remove(path);
-  return 0;
+const char *bl_files_at_home(const bl_files *files, const char *name) {
+  return bl_arena_printf(files->arena, "%s/%s", files->home->work, name);
 }
 
-/* Removes everything in a work folder but its lock. */
-static void clear_folder(const char *path) {
-  nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+bl_status bl_files_check_claim(const bl_files *files, const bl_output *output, bl_error *error) {
+  char path[PATH_MAX], mark[64] = "";
+  snprintf(path, sizeof path, "%s/lock", output->work);
+  FILE *lock = fopen(path, "re");
+  bool ours = lock && fgets(mark, sizeof mark, lock) && strcmp(mark, files->mark) == 0;
+  if (lock) fclose(lock);
+  if (ours) return BL_OK;
+  return BL_FAIL(error, BL_ERR_OUTPUT, "%s has been taken over by another process", output->path);
 }
 
-static const char *lock_path(const bl_files *files, const bl_output *output) {
-  return bl_arena_printf(files->arena, "%s/lock", output->work);
-}
-
-/* The kernel drops the lock of a process that dies, so what that one left can be cleared. */
+/* The kernel drops the lock of a process that dies. */
 static bl_status claim(bl_files *files, bl_output *output, bl_error *error) {
-  const char *path = lock_path(files, output);
-  struct stat locked;
-  struct stat named;
+  const char *path = bl_arena_printf(files->arena, "%s/lock", output->work);
+  struct stat locked, named;
   if (mkdir(output->work, 0777) != 0 && errno != EEXIST)
-    return cannot("write", output->path, error);
+    return bl_cannot("write", output->path, error);
   int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-  if (lock < 0) return cannot("write", output->path, error);
-  /* Where the file system has no locks, each process still writes a file of its own. */
+  if (lock < 0) return bl_cannot("write", output->path, error);
   bool busy = flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   if (busy || fstat(lock, &locked) != 0 || stat(path, &named) != 0 ||
-      !bl_same_file(&locked, &named)) {
+      locked.st_ino != named.st_ino) {
     close(lock);
     return BL_FAIL(error, BL_ERR_OUTPUT, "%s is being written by another process", output->path);
   }
   /* A map holds the lock as well as a descriptor does, and a job may have thousands of outputs. */
-  void *map = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, lock, 0);
-  bl_status status = map == MAP_FAILED ? cannot("lock", output->path, error) : BL_OK;
+  bool marked = dprintf(lock, "%s", files->mark) > 0;
+  void *map = marked ? mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, lock, 0) : MAP_FAILED;
+  bl_status status = map == MAP_FAILED ? bl_cannot("write", output->path, error) : BL_OK;
+  if (status == BL_OK) {
+    output->lock = map;
+  } else {
+    unlink(path);
+  }
   close(lock);
-  BL_TRY(status);
-  output->lock = map;
-  clear_folder(output->work);
+  if (status != BL_OK) rmdir(output->work);
+  return status;
+}
+
+bl_status bl_files_refuse_existing(const bl_files *files, bl_error *error) {
+  for (size_t i = 0; !files->overwrite && i < files->n_outputs; i++) {
+    const bl_output *output = files->outputs[i];
+    if (output->unused || output->published || output->replaceable) continue;
+    BL_TRY(bl_refuse_existing(output->path, error));
+  }
   return BL_OK;
 }
 
 bl_status bl_files_claim(bl_files *files, bl_error *error) {
   for (size_t i = 0; i < files->n_outputs; i++) {
     bl_output *output = files->outputs[i];
-    struct stat entry;
-    if (!files->overwrite && lstat(output->path, &entry) == 0) return exists(output->path, error);
+    if (output->unused) continue;
     BL_TRY(claim(files, output, error));
+    if (!files->home && output->kind != BL_OF_PROCESS) files->home = output;
   }
-  return BL_OK;
+  if (files->home && access(bl_files_at_home(files, BL_FINISHED_NAME), F_OK) == 0) return BL_OK;
+  if (!files->home || access(bl_files_at_home(files, BL_CHECKPOINT_NAME), F_OK) != 0)
+    bl_files_sweep(files);
+  return bl_files_refuse_existing(files, error);
+}
+
+/* Removes from a work folder what this process has made, or what others have. */
+static void clear(const bl_files *files, const bl_output *output, bool own) {
+  DIR *folder = opendir(output->work);
+  for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    const char *name = entry->d_name;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", output->work, name);
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, "lock") == 0) continue;
+    if (own == !strstr(name, files->mark) || json_object_get(files->kept, path)) continue;
+    bl_remove_tree(path);
+  }
+  if (folder) closedir(folder);
+}
+
+void bl_files_sweep(const bl_files *files) {
+  for (size_t i = 0; i < files->n_outputs; i++) {
+    if (files->outputs[i]->lock) clear(files, files->outputs[i], false);
+  }
 }
 
 bl_status bl_files_folder(bl_files *files, const char **path, bl_error *error) {
   const char *parent = files->scratch;
-  if (files->n_outputs && files->outputs[0]->lock) parent = files->outputs[0]->work;
+  for (size_t i = 0; !parent && i < files->n_outputs; i++) {
+    if (files->outputs[i]->lock) parent = files->outputs[i]->work;
+  }
   if (!parent) {
     const char *root = getenv("TMPDIR");
     char *name =
         bl_arena_printf(files->arena, "%s/beamlet-XXXXXX", root && *root ? root : P_tmpdir);
-    if (!mkdtemp(name)) return cannot("make a folder", name, error);
+    if (!mkdtemp(name)) return bl_cannot("make a folder", name, error);
     parent = files->scratch = name;
   }
-  *path = bl_arena_printf(files->arena, "%s/%zu", parent, files->n_folders++);
-  return mkdir(*path, 0700) == 0 ? BL_OK : cannot("make a folder", *path, error);
+  *path = bl_arena_printf(files->arena, "%s/%zu-%s", parent, files->n_folders++,
+                          files->mark ? files->mark : "");
+  return mkdir(*path, 0700) == 0 ? BL_OK : bl_cannot("make a folder", *path, error);
 }
 
-static bool sync_path(const char *path) {
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  int failure = fsync(file) == 0 ? 0 : errno;
-  close(file);
-  errno = failure;
-  return failure == 0;
+bl_status bl_files_sync(const bl_files *files, bl_error *error) {
+  for (size_t i = 0; i < files->n_outputs; i++) {
+    const bl_output *output = files->outputs[i];
+    if (output->unused || output->published) continue;
+    BL_TRY(bl_files_check_claim(files, output, error));
+    if (!bl_sync_path(output->temporary)) return bl_cannot("write", output->path, error);
+  }
+  return BL_OK;
 }
 
 /* Without replacing a file that has appeared since the job began. NFS has only the second way. */
@@ -140,36 +179,46 @@ static int rename_new(const char *from, const char *to) {
 
 bl_status bl_files_publish(bl_files *files, bl_error *error) {
   for (size_t i = 0; i < files->n_outputs; i++) {
-    const bl_output *output = files->outputs[i];
-    if (!output->unused && !sync_path(output->temporary))
-      return cannot("write", output->path, error);
-  }
-  for (size_t i = 0; i < files->n_outputs; i++) {
-    const bl_output *output = files->outputs[i];
-    if (!output->unused &&
-        (files->overwrite ? rename : rename_new)(output->temporary, output->path) != 0) {
-      return errno == EEXIST ? exists(output->path, error) : cannot("write", output->path, error);
+    bl_output *output = files->outputs[i];
+    bool replace = files->overwrite || output->replaceable;
+    if (!output->unused && !output->published &&
+        (replace ? rename : rename_new)(output->temporary, output->path) != 0) {
+      if (errno == EEXIST) BL_TRY(bl_refuse_existing(output->path, error));
+      return bl_cannot("write", output->path, error);
     }
-    bool last = i + 1 == files->n_outputs ||
-                !bl_same_file(&output->parent_stat, &files->outputs[i + 1]->parent_stat);
-    if (last) sync_path(output->parent); /* some file systems cannot; the data is safe either way */
+    bool last =
+        i + 1 == files->n_outputs || strcmp(output->parent, files->outputs[i + 1]->parent) != 0;
+    if (last) bl_sync_path(output->parent); /* some file systems cannot; the data is safe anyway */
   }
+  files->published = true;
   return BL_OK;
 }
 
+static void release_output(bl_files *files, bl_output *output) {
+  bl_error ignored;
+  bool ours = bl_files_check_claim(files, output, &ignored) == BL_OK;
+  clear(files, output, true);
+  if (ours && files->published) clear(files, output, false);
+  if (ours && files->published && output == files->home)
+    unlink(bl_files_at_home(files, BL_FINISHED_NAME));
+  if (ours) unlink(bl_arena_printf(files->arena, "%s/lock", output->work));
+  munmap(output->lock, 1);
+  output->lock = NULL;
+  rmdir(output->work);
+}
+
 void bl_files_release(bl_files *files) {
-  for (size_t i = 0; i < files->n_outputs; i++) {
-    bl_output *output = files->outputs[i];
-    if (!output->lock) continue;
-    clear_folder(output->work);
-    unlink(lock_path(files, output));
-    munmap(output->lock, 1);
-    output->lock = NULL;
-    rmdir(output->work);
+  /* The note that the job has finished goes last, so that a rerun can clear up until then. */
+  if (files->published && files->home) {
+    json_decref(files->kept);
+    json_object_set_new_nocheck(files->kept = json_object(),
+                                bl_files_at_home(files, BL_FINISHED_NAME), json_null());
   }
-  if (files->scratch) {
-    clear_folder(files->scratch);
-    rmdir(files->scratch);
-    files->scratch = NULL;
+  for (size_t i = files->n_outputs; i-- > 0;) {
+    if (files->outputs[i]->lock) release_output(files, files->outputs[i]);
   }
+  if (files->scratch) bl_remove_tree(files->scratch);
+  json_decref(files->places);
+  json_decref(files->kept);
+  *files = (bl_files){0};
 }

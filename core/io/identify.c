@@ -1,9 +1,13 @@
-/* What a file is: its format, and its checksum. */
+/* What a file is: its name, its format, and its checksums. */
 #include <ctype.h>
 #include <errno.h>
-#include <openssl/evp.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/digest.h"
 #include "base/registry.h"
 #include "io/files.h"
 
@@ -34,6 +38,22 @@ char *bl_path_stem(bl_arena *arena, const char *path, char **extension) {
   *extension = dot ? dot + 1 : name + strlen(name);
   if (dot) *dot = '\0';
   return name;
+}
+
+const char *bl_path_labelled(bl_arena *arena, const char *path, const char *label) {
+  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  const char *rest = name + strlen(bl_path_stem(arena, name, &(char *){NULL}));
+  return bl_arena_printf(arena, "%.*s.%s%s", (int)(rest - path), path, label, rest);
+}
+
+const char *bl_shard_path(bl_arena *arena, const char *path, int64_t shard, int64_t n_shards) {
+  return bl_path_labelled(arena, path,
+                          bl_arena_printf(arena, "%" PRId64 "-of-%" PRId64, shard, n_shards));
+}
+
+const char *bl_work_folder(bl_arena *arena, const char *path) {
+  return bl_arena_printf(arena, "%s/.%s.beamlet", dirname(bl_arena_printf(arena, "%s", path)),
+                         basename(bl_arena_printf(arena, "%s", path)));
 }
 
 bl_status bl_format_of(bl_arena *arena, bl_registry *registry, const char *path,
@@ -75,20 +95,42 @@ bl_status bl_reader_open(bl_registry *registry, const char *path, bl_reader **re
 bl_status bl_file_sha256(bl_arena *arena, const char *path, const char **digest, bl_error *error) {
   FILE *file = fopen(path, "rbe");
   if (!file) return BL_FAIL(error, BL_ERR_MODULE, "%s: %s", path, strerror(errno));
-  unsigned char bytes[1 << 16];
-  unsigned length = 0;
-  EVP_MD_CTX *context = EVP_MD_CTX_new();
-  bool good = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
-  while (good && !feof(file) && !ferror(file)) {
-    good = EVP_DigestUpdate(context, bytes, fread(bytes, 1, sizeof bytes, file));
-  }
+  bl_digest *sum = BL_NEW(arena, bl_digest, 1);
+  bool good = bl_stream_sha256(file, INT64_MAX, sum);
   const char *cause = ferror(file) ? strerror(errno) : "cannot compute its SHA-256";
-  good = good && !ferror(file) && EVP_DigestFinal_ex(context, bytes, &length);
-  EVP_MD_CTX_free(context);
   fclose(file);
-  if (!good) return BL_FAIL(error, BL_ERR_MODULE, "%s: %s", path, cause);
-  char *text = BL_NEW(arena, char, 2 * length + 1);
-  for (size_t i = 0; i < length; i++) snprintf(text + 2 * i, 3, "%02x", bytes[i]);
-  *digest = text;
-  return BL_OK;
+  *digest = sum->text;
+  return good ? BL_OK : BL_FAIL(error, BL_ERR_MODULE, "%s: %s", path, cause);
+}
+
+const char *bl_file_fingerprint(bl_arena *arena, const char *path) {
+  enum { SAMPLES = 3, SAMPLE_BYTES = 8 << 10, DIGITS = 32 };
+  struct {
+    int64_t size;
+    char samples[SAMPLES][SAMPLE_BYTES];
+  } seen = {0};
+  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return "";
+  seen.size = lseek(file, 0, SEEK_END);
+  int64_t last = seen.size > SAMPLE_BYTES ? seen.size - SAMPLE_BYTES : 0;
+  bool good = true;
+  for (int s = 0; s < SAMPLES; s++)
+    good &= pread(file, seen.samples[s], SAMPLE_BYTES, last * s / (SAMPLES - 1)) >= 0;
+  close(file);
+  return good ? bl_arena_printf(arena, "%.*s", DIGITS, bl_bytes_sha256(&seen, sizeof seen).text)
+              : "";
+}
+
+bl_label bl_file_stamp(const struct stat *info) {
+  bl_label stamp;
+  snprintf(stamp.text, sizeof stamp.text, "%jd bytes at %jd.%09ld", (intmax_t)info->st_size,
+           (intmax_t)info->st_mtim.tv_sec, info->st_mtim.tv_nsec);
+  return stamp;
+}
+
+bl_label bl_file_number(const struct stat *info) {
+  bl_label number;
+  snprintf(number.text, sizeof number.text, "%ju:%ju", (uintmax_t)info->st_dev,
+           (uintmax_t)info->st_ino);
+  return number;
 }

@@ -15,7 +15,8 @@ static const bl_param PARAMS[] = {
     BL_PARAM(bl_source, tree, TEXT, "which tree of a ROOT file", .fallback = ""),
     {0},
 };
-static const char *const OTHER_KEYS[] = {"type", "rename", "defaults", "links", "totals", NULL};
+static const char *const OTHER_KEYS[] = {"type",   "rename",   "defaults", "links",
+                                         "totals", "on_error", NULL};
 
 static void add_input(bl_source *source, const char *path) {
   bl_input *input = BL_PUSH(source->schema->arena, source->inputs, source->n_inputs);
@@ -73,10 +74,9 @@ static bl_status read_list(bl_source *source, const char *path, bl_error *error)
   return status;
 }
 
-static bl_status find_files(bl_source *source, const bl_node *node, bl_error *error) {
+static bl_status find_files(bl_source *source, bl_error *error) {
   const bl_node *const *patterns = NULL;
   size_t n_patterns = 0;
-  BL_TRY(bl_params_parse(PARAMS, node, OTHER_KEYS, "source", source, error));
   BL_TRY(bl_node_texts(&source->files, &patterns, &n_patterns, error));
   for (size_t i = 0; i < n_patterns; i++) {
     BL_TRY_IN(expand(source, patterns[i]->text, error), error, "%s", patterns[i]->where);
@@ -87,41 +87,70 @@ static bl_status find_files(bl_source *source, const bl_node *node, bl_error *er
     return BL_FAIL(error, BL_ERR_CONFIG, "%s: 'files' is empty", source->files->where);
   }
   return BL_FAIL(error, BL_ERR_CONFIG, "%s: source: 'files' is required, or 'files_from'",
-                 node->where);
+                 source->node->where);
 }
 
 /* A file is the same under all its paths, but a remote one is known by its URL alone. */
-static bl_status refuse_repeats(const bl_source *source, bl_error *error) {
-  struct stat *stats = BL_NEW(source->schema->arena, struct stat, source->n_inputs);
-  for (size_t i = 0; i < source->n_inputs; i++) {
-    const char *path = source->inputs[i].path, *local = bl_local_path(source->schema->arena, path);
-    if (local && stat(local, &stats[i]) != 0) {
-      return BL_FAIL(error, BL_ERR_INPUT, "%s: %s", path, strerror(errno));
-    }
-    for (size_t j = 0; j < i; j++) {
-      const char *other = source->inputs[j].path;
-      if (local ? !bl_same_file(&stats[i], &stats[j]) : strcmp(path, other) != 0) continue;
-      return BL_FAIL(error, BL_ERR_CONFIG, "%s is listed twice, first as %s", path, other);
-    }
+static bl_status stamp_input(bl_source *source, bl_input *input, json_t *seen, bl_error *error) {
+  bl_arena *arena = source->schema->arena;
+  const char *local = bl_local_path(arena, input->path), *key = input->path;
+  struct stat info;
+  if (local) {
+    if (stat(local, &info) != 0)
+      return BL_FAIL(error, BL_ERR_INPUT, "%s: %s", input->path, strerror(errno));
+    input->stamp = bl_arena_printf(arena, "%s", bl_file_stamp(&info).text);
+    key = bl_arena_printf(arena, "%s", bl_file_number(&info).text);
   }
+  const char *other = json_string_value(json_object_get(seen, key));
+  if (other)
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s is listed twice, first as %s", input->path, other);
+  json_object_set_new_nocheck(seen, key, json_string_nocheck(input->path));
   return BL_OK;
 }
 
-bl_status bl_source_find(bl_source *source, const bl_node *node, bl_schema *schema,
-                         bl_registry *registry, bl_error *error) {
-  *source = (bl_source){.schema = schema, .node = node};
-  const bl_node *type = bl_node_get(node, "type");
-  if (!type) {
-    BL_TRY(find_files(source, node, error));
-    return refuse_repeats(source, error);
+bl_status bl_source_find(bl_source *source, bl_error *error) {
+  if (source->generator) {
+    add_input(source,
+              bl_arena_printf(source->schema->arena, "the %s source", source->generator->name));
+    return BL_OK;
   }
-  BL_TRY_IN(bl_registry_require(registry, BL_GENERATOR, type->text ? type->text : "",
-                                (const void **)&source->generator, error),
-            error, "%s", type->where);
-  source->params = bl_arena_alloc(schema->arena, 1, source->generator->size);
-  add_input(source, bl_arena_printf(schema->arena, "the %s source", type->text));
-  return bl_params_parse(source->generator->params, node, OTHER_KEYS, "source", source->params,
-                         error);
+  BL_TRY(find_files(source, error));
+  json_t *seen = json_object();
+  bl_status status = BL_OK;
+  for (size_t i = 0; status == BL_OK && i < source->n_inputs; i++) {
+    bl_input *input = &source->inputs[i];
+    status = bl_source_excuse(source, input, stamp_input(source, input, seen, error), error);
+  }
+  json_decref(seen);
+  return status;
+}
+
+/* The key is the source's, or else the job's. */
+static bl_status read_on_error(bl_source *source, const bl_node *root, bl_error *error) {
+  const bl_node *node = bl_node_get(source->node, "on_error");
+  if (!node) node = bl_node_get(root, "on_error");
+  if (!node || node->kind == BL_NODE_NULL) return BL_OK;
+  source->skips_files = node->text && strcmp(node->text, "skip_file") == 0;
+  if (source->skips_files || (node->text && strcmp(node->text, "fail") == 0)) return BL_OK;
+  return BL_FAIL(error, BL_ERR_CONFIG, "%s: 'on_error' takes fail or skip_file", node->where);
+}
+
+bl_status bl_source_init(bl_source *source, const bl_description *description, bl_schema *schema,
+                         bl_registry *registry, bl_error *error) {
+  const bl_node *node = description->source, *type = bl_node_get(node, "type"), *rename = NULL;
+  *source = (bl_source){.schema = schema, .node = node, .reasons = bl_arena_new()};
+  if (type) {
+    BL_TRY_IN(bl_registry_require(registry, BL_GENERATOR, type->text ? type->text : "",
+                                  (const void **)&source->generator, error),
+              error, "%s", type->where);
+    source->params = bl_arena_alloc(schema->arena, 1, source->generator->size);
+  }
+  BL_TRY(bl_params_parse(type ? source->generator->params : PARAMS, node, OTHER_KEYS, "source",
+                         type ? source->params : source, error));
+  BL_TRY(read_on_error(source, description->root, error));
+  BL_TRY(bl_source_mapping(source, "rename", "{\"jet_*\": \"Jet.*\"}", &rename, error));
+  BL_TRY(bl_source_mapping(source, "defaults", "{genWeight: 1.0}", &source->defaults, error));
+  return bl_renames_init(&source->renames, rename, schema->arena, error);
 }
 
 bl_status bl_source_identify(bl_source *source, bl_registry *registry, const bl_files *files,

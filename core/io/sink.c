@@ -7,7 +7,6 @@
 #include "config/node.h"
 #include "config/params.h"
 
-static const char INPUT[] = "{input}";
 enum { ANY_LAYOUT, TTREE, RNTUPLE };
 static const char *const LAYOUTS[] = {"auto", "ttree", "rntuple", NULL};
 
@@ -71,30 +70,44 @@ static bl_status read_tree_keys(bl_sink *sink, bl_arena *arena, bl_error *error)
 
 static const char *path_for(const char *file, const bl_input *input, bl_arena *arena) {
   const char *stem = bl_path_stem(arena, input->path, &(char *){NULL}), *path = "";
-  for (const char *mark; (mark = strstr(file, INPUT)); file = mark + strlen(INPUT)) {
+  for (const char *mark; (mark = strstr(file, BL_INPUT_MARK));
+       file = mark + strlen(BL_INPUT_MARK)) {
     path = bl_arena_printf(arena, "%s%.*s%s", path, (int)(mark - file), file, stem);
   }
   return bl_arena_printf(arena, "%s%s", path, file);
 }
 
+static bl_status add_for_input(bl_sink *sink, const bl_source *source, size_t i, bl_files *files,
+                               bl_error *error) {
+  const char *path = path_for(sink->file, &source->inputs[i], files->arena);
+  bl_status status = bl_files_add_output(files, path, BL_OF_INPUT, &sink->outputs[i], error);
+  if (status == BL_OK) sink->outputs[i]->unused = true;
+  for (size_t j = 0; status != BL_OK && j < i; j++) {
+    if (strcmp(path, sink->outputs[j]->path) != 0) continue;
+    return BL_FAIL(error, BL_ERR_CONFIG, "both %s and %s would be written to %s",
+                   source->inputs[j].path, source->inputs[i].path, path);
+  }
+  return status;
+}
+
 static bl_status add_outputs(bl_sink *sink, const bl_source *source, bl_files *files,
                              bl_error *error) {
-  sink->per_input = strstr(sink->file, INPUT);
-  sink->outputs = BL_NEW(files->arena, bl_output *, source->n_inputs);
+  sink->per_input = strstr(sink->file, BL_INPUT_MARK);
+  sink->outputs = BL_NEW(files->arena, bl_output *, source->n_inputs + 1);
   if (bl_is_url(sink->file)) return BL_FAIL(error, BL_ERR_CONFIG, "an output cannot be a URL");
-  if (!sink->per_input) return bl_files_add_output(files, sink->file, sink->outputs, error);
-  if (source->generator) return BL_FAIL(error, BL_ERR_CONFIG, "%s needs a source of files", INPUT);
-  for (size_t i = 0; i < source->n_inputs; i++) {
-    const char *path = path_for(sink->file, &source->inputs[i], files->arena);
-    for (size_t j = 0; j < i; j++) {
-      if (strcmp(path, sink->outputs[j]->path) != 0) continue;
-      return BL_FAIL(error, BL_ERR_CONFIG, "both %s and %s would be written to %s",
-                     source->inputs[j].path, source->inputs[i].path, path);
-    }
-    BL_TRY(bl_files_add_output(files, path, &sink->outputs[i], error));
-    sink->outputs[i]->unused = true;
-  }
+  if (!sink->per_input)
+    return bl_files_add_output(files, sink->file, BL_OF_JOB, sink->outputs, error);
+  if (source->generator)
+    return BL_FAIL(error, BL_ERR_CONFIG, BL_INPUT_MARK " needs a source of files");
+  for (size_t i = 0; i < source->n_inputs; i++)
+    BL_TRY(add_for_input(sink, source, i, files, error));
   return BL_OK;
+}
+
+void bl_sink_mark_outputs(const bl_sink *sink, const bl_source *source) {
+  for (size_t i = 0; sink->per_input && i < source->n_inputs; i++) {
+    sink->outputs[i]->unused = !bl_input_used(&source->inputs[i]);
+  }
 }
 
 bl_status bl_sink_init(bl_sink *sink, const bl_node *node, const bl_source *source,
@@ -118,7 +131,7 @@ bl_status bl_sink_init(bl_sink *sink, const bl_node *node, const bl_source *sour
 
 bl_status bl_sink_check_copies(const bl_sink *sink, const bl_source *source, bl_error *error) {
   for (const bl_input *input = source->inputs; input < source->inputs + source->n_inputs; input++) {
-    for (size_t c = 0; input->begun_here && c < sink->spec.n_copied_trees; c++) {
+    for (size_t c = 0; input->begun_here && !input->skipped && c < sink->spec.n_copied_trees; c++) {
       bl_nearest nearest = {.wanted = sink->spec.copied_trees[c]};
       bool found = false;
       for (size_t t = 0; t < input->n_trees; t++) {

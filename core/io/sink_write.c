@@ -3,34 +3,69 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/stored.h"
 #include "io/sink.h"
+
+static bl_branch branch_of(const bl_sink *sink, const bl_schema *schema, size_t i) {
+  const bl_column_def *def = &schema->columns[sink->columns[i]];
+  bool jagged = def->collection != BL_EVENTS;
+  return (bl_branch){.collection = jagged ? schema->collections[def->collection] : NULL,
+                     .name = def->member,
+                     .jagged = jagged,
+                     .nullable = def->nullable && !sink->format->needs_fill,
+                     .type = def->type};
+}
+
+json_t *bl_sink_layout(const bl_sink *sink, const bl_schema *schema) {
+  json_t *columns = json_object(), *copied = json_array();
+  for (size_t i = 0; i < sink->n_columns; i++) {
+    bl_branch b = branch_of(sink, schema, i);
+    bl_json_put(columns, schema->columns[sink->columns[i]].name,
+                json_pack("[o? o o b]", bl_json_bytes(b.collection), bl_json_bytes(b.name),
+                          bl_json_of_type(&b.type), b.nullable));
+  }
+  for (size_t i = 0; i < sink->spec.n_copied_trees; i++) {
+    json_array_append_new(copied, bl_json_bytes(sink->spec.copied_trees[i]));
+  }
+  return json_pack("{so so sb so}", "columns", columns, "tree", bl_json_bytes(sink->spec.tree),
+                   "rntuple", sink->spec.rntuple, "copy", copied);
+}
+
+bool bl_spec_of_layout(bl_arena *arena, const json_t *layout, bl_writer_spec *spec) {
+  json_t *columns = json_object_get(layout, "columns"), *item = NULL;
+  const json_t *copied = json_object_get(layout, "copy");
+  bl_branch *branches = BL_NEW(arena, bl_branch, json_object_size(columns));
+  const char **trees = BL_NEW(arena, const char *, json_array_size(copied)), *name = NULL;
+  *spec = (bl_writer_spec){.branches = branches,
+                           .tree = bl_json_text(layout, "tree"),
+                           .rntuple = bl_json_flag(layout, "rntuple"),
+                           .copied_trees = trees};
+  json_object_foreach(columns, name, item) {
+    bl_branch *b = &branches[spec->n_branches++];
+    *b = (bl_branch){.collection = json_string_value(json_array_get(item, 0)),
+                     .name = json_string_value(json_array_get(item, 1)),
+                     .nullable = json_is_true(json_array_get(item, 3))};
+    b->jagged = b->collection;
+    if (!b->name || !bl_type_of_json(json_array_get(item, 2), &b->type)) return false;
+  }
+  json_array_foreach(copied, spec->n_copied_trees, item) {
+    if (!(trees[spec->n_copied_trees] = json_string_value(item))) return false;
+  }
+  return spec->n_branches > 0;
+}
 
 void bl_sink_start(bl_sink *sink, const bl_schema *schema, bl_workers *workers) {
   bl_branch *branches = BL_NEW(schema->arena, bl_branch, sink->n_columns);
-  for (size_t i = 0; i < sink->n_columns; i++) {
-    const bl_column_def *def = &schema->columns[sink->columns[i]];
-    bool jagged = def->collection != BL_EVENTS;
-    branches[i] = (bl_branch){.collection = jagged ? schema->collections[def->collection] : NULL,
-                              .name = def->member,
-                              .jagged = jagged,
-                              .nullable = def->nullable && !sink->format->needs_fill,
-                              .type = def->type};
-  }
+  for (size_t i = 0; i < sink->n_columns; i++) branches[i] = branch_of(sink, schema, i);
   sink->values = BL_NEW(schema->arena, bl_values, sink->n_columns);
   sink->spec.branches = branches;
   sink->spec.n_branches = sink->n_columns;
   sink->spec.workers = workers;
 }
 
-bl_status bl_sink_open(bl_sink *sink, const bl_source *source, size_t first, size_t count,
-                       bl_error *error) {
-  sink->output = sink->outputs[sink->per_input ? first : 0];
-  sink->output->unused = false;
+bl_status bl_sink_open(bl_sink *sink, size_t input, bl_error *error) {
+  sink->output = sink->outputs[sink->per_input ? input : 0];
   sink->spec.path = sink->output->temporary;
-  sink->spec.n_copied_files = 0;
-  for (const bl_input *input = source->inputs + first; count--; input++) {
-    if (input->begun_here) sink->copied_files[sink->spec.n_copied_files++] = input->path;
-  }
   sink->n_files++;
   BL_TRY_IN(sink->format->writer_new(&sink->spec, &sink->writer, error), error, "%s",
             sink->output->path);
@@ -94,8 +129,17 @@ bl_status bl_sink_write(bl_sink *sink, bl_batch *batch, const bl_place *place, b
   return BL_OK;
 }
 
+void bl_sink_copy_from(bl_sink *sink, const bl_input *inputs, size_t n_inputs) {
+  sink->spec.n_copied_files = 0;
+  for (const bl_input *input = inputs; input < inputs + n_inputs; input++) {
+    if (input->begun_here && !input->skipped)
+      sink->copied_files[sink->spec.n_copied_files++] = input->path;
+  }
+}
+
 bl_status bl_sink_close(bl_sink *sink, bl_error *error) {
   BL_TRY_IN(sink->writer->finish(sink->writer, error), error, "%s", sink->output->path);
+  sink->output->closed = true;
   bl_sink_release(sink);
   return BL_OK;
 }

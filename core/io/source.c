@@ -30,6 +30,20 @@ bl_status bl_source_open(bl_source *source, const bl_input *input, bl_schema *th
   return BL_OK;
 }
 
+void bl_source_skip(bl_source *source, bl_input *input, const char *why) {
+  source->n_events -= input->end - input->first;
+  input->end = input->first;
+  input->skipped = why;
+}
+
+bl_status bl_source_excuse(bl_source *source, bl_input *input, bl_status status,
+                           const bl_error *error) {
+  if (status != BL_ERR_INPUT || !source->skips_files || source->generator) return status;
+  bl_source_release(source);
+  bl_source_skip(source, input, bl_arena_printf(source->reasons, "%s", error->message));
+  return BL_OK;
+}
+
 static int add_pick(bl_source *source, bl_column branch) {
   source->picked[source->n_picked] = (size_t)branch;
   return (int)source->n_picked++;

@@ -3,6 +3,7 @@
 #define BEAMLET_IO_SOURCE_H
 
 #include "beamlet/job.h"
+#include "config/description.h"
 #include "data/batch.h"
 #include "data/constant.h"
 #include "data/rename.h"
@@ -18,7 +19,19 @@ typedef struct bl_input {
   /* The job's range holds the place where it begins. Of jobs that divide the events between them,
    * this is true in exactly one, even if it has no events. */
   bool begun_here;
+  const char *skipped; /* why it cannot be read, with `on_error: skip_file`; else NULL */
+  const char *stamp;   /* of a local file */
+
+  /* Where the job may be divided. */
+  const char *fingerprint; /* of a local file */
+  const int64_t *group_starts;
+  size_t n_groups;
 } bl_input;
+
+/* Whether the job reads its events, or would if it had any. */
+static inline bool bl_input_used(const bl_input *input) {
+  return !input->skipped && (input->begun_here || input->first < input->end);
+}
 
 /* What the inputs have of one column. The files named here are paths. */
 typedef struct bl_origin {
@@ -35,6 +48,7 @@ typedef struct bl_origin {
 typedef struct bl_place {
   const bl_input *input;
   int64_t event;
+  int64_t decoded_from; /* the first of the events that were decoded together with it */
 } bl_place;
 
 /* A compensated sum. */
@@ -55,6 +69,10 @@ typedef struct bl_source {
   const bl_node *node;
   const bl_node *files;
   const char *files_from, *tree;
+  const bl_node *defaults;
+  bool skips_files;
+  bl_arena *reasons; /* for those, since the reader's thread cannot use the job's arena */
+  bl_renames renames;
   const bl_generator *generator;
   void *params; /* the generator's */
   bl_input *inputs;
@@ -63,7 +81,6 @@ typedef struct bl_source {
   size_t n_totals;
 
   /* Set by bl_source_survey. */
-  bl_renames renames;
   bl_origin *origins; /* by column; the source's come first */
   size_t n_origins;
   int64_t n_events; /* to read, in all */
@@ -78,6 +95,7 @@ typedef struct bl_source {
   /* Reading. */
   size_t next_input;
   bl_place place;
+  bl_place resumed; /* where an earlier run has stopped; without `input` if there was none */
   bl_reader *reader;
   size_t *picked;    /* branches of the open input */
   bl_values *values; /* of those */
@@ -87,25 +105,36 @@ typedef struct bl_source {
   int64_t n_decoded, n_used; /* of the events in `values` */
 } bl_source;
 
+/* Reads the source's keys. */
+BL_MUST_USE bl_status bl_source_init(bl_source *source, const bl_description *description,
+                                     bl_schema *schema, bl_registry *registry, bl_error *error);
 /* Lists the inputs. */
-BL_MUST_USE bl_status bl_source_find(bl_source *source, const bl_node *node, bl_schema *schema,
-                                     bl_registry *registry, bl_error *error);
+BL_MUST_USE bl_status bl_source_find(bl_source *source, bl_error *error);
 /* Once the job's outputs are known: finds the inputs' formats, and refuses one that is an output.
  */
 BL_MUST_USE bl_status bl_source_identify(bl_source *source, bl_registry *registry,
                                          const bl_files *files, bl_error *error);
-/* Opens the inputs up to the end of the job's range, counts their events, and adds their columns to
- * the empty schema. */
+/* Opens the inputs, counts their events, and adds their columns to the empty schema. Unless the job
+ * is to be checked or divided, it stops at the end of the job's range. */
 BL_MUST_USE bl_status bl_source_survey(bl_source *source, const bl_job_options *options,
                                        bl_error *error);
 /* Once the schema says which columns are needed: checks that every input can give them.
  * `batch_events` is 0 for auto. */
 BL_MUST_USE bl_status bl_source_plan(bl_source *source, int64_t batch_events, bool device,
                                      bl_error *error);
-/* Fills an empty batch with the next events, of which there must be some. */
+/* Before any read: goes on from a place that an earlier run has reached, with the same batches. */
+void bl_source_resume(bl_source *source, bl_place place);
+/* Fills an empty batch with the next events. If all inputs that are left get skipped, the place has
+ * no input. */
 BL_MUST_USE bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers,
                                      bl_place *place, bl_error *error);
 void bl_source_release(bl_source *source);
+
+/* Takes an input's events out of the job. */
+void bl_source_skip(bl_source *source, bl_input *input, const char *why);
+/* Returns `status`, unless that is a fault of the input and the job skips such files. */
+BL_MUST_USE bl_status bl_source_excuse(bl_source *source, bl_input *input, bl_status status,
+                                       const bl_error *error);
 
 /* The mapping under one of the source's keys, or NULL. */
 BL_MUST_USE bl_status bl_source_mapping(const bl_source *source, const char *key,

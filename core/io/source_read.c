@@ -5,22 +5,6 @@
 #include "beamlet/element.h"
 #include "io/source.h"
 
-static bl_status open_next(bl_source *source, bl_workers *workers, bl_error *error) {
-  const bl_input *input = NULL;
-  do {
-    input = &source->inputs[source->next_input++];
-  } while (input->first == input->end);
-  BL_TRY(bl_source_pick(source, input, error));
-  bl_reader *reader = source->reader;
-  source->place = (bl_place){input, input->first};
-  source->n_used = 0;
-  source->n_decoded = source->n_picked ? 0 : input->end - input->first;
-  if (source->n_picked == 0) return BL_OK;
-  BL_TRY_IN(reader->start(reader, source->picked, source->n_picked, input->first, workers, error),
-            error, "%s", input->path);
-  return BL_OK;
-}
-
 static const bl_column_def *def_of(const bl_source *source, size_t i) {
   return &source->schema->columns[source->columns[i]];
 }
@@ -47,6 +31,7 @@ static bl_status check_rows(const bl_source *source, size_t i, bl_error *error) 
 
 static bl_status decode(bl_source *source, bl_error *error) {
   source->n_used = 0;
+  source->place.decoded_from = source->place.event;
   BL_TRY(source->reader->next(source->reader, &source->n_decoded, source->values, error));
   if (source->n_decoded == 0) {
     return BL_FAIL(error, BL_ERR_INPUT, "it ends after %" PRId64 " of its %" PRId64 " events",
@@ -57,6 +42,50 @@ static bl_status decode(bl_source *source, bl_error *error) {
     BL_TRY(check_rows(source, i, error));
   }
   return BL_OK;
+}
+
+/* Opens an input at one event, and decodes it up to another. */
+static bl_status open_at(bl_source *source, const bl_input *input, int64_t from, int64_t to,
+                         bl_workers *workers, bl_error *error) {
+  BL_TRY(bl_source_pick(source, input, error));
+  bl_reader *reader = source->reader;
+  source->place = (bl_place){input, from, from};
+  source->n_used = 0;
+  source->n_decoded = source->n_picked ? 0 : input->end - from;
+  if (source->n_picked) {
+    BL_TRY_IN(reader->start(reader, source->picked, source->n_picked, from, workers, error), error,
+              "%s", input->path);
+  }
+  while (source->place.event < to) {
+    if (source->n_used == source->n_decoded)
+      BL_TRY_IN(decode(source, error), error, "%s", input->path);
+    int64_t left = to - source->place.event;
+    source->n_used = left < source->n_decoded ? left : source->n_decoded;
+    source->place.event += source->n_used;
+  }
+  return BL_OK;
+}
+
+/* A file that may be skipped is first read through, so that it counts whole or not at all. */
+static bl_status open_next(bl_source *source, bl_workers *workers, bl_error *error) {
+  while (source->next_input < source->n_inputs) {
+    bl_input *input = &source->inputs[source->next_input++];
+    const bl_place *resumed = &source->resumed;
+    if (input == resumed->input)
+      return open_at(source, input, resumed->decoded_from, resumed->event, workers, error);
+    if (source->skips_files && input->first < input->end) {
+      bl_status status = open_at(source, input, input->first, input->end, workers, error);
+      BL_TRY(bl_source_excuse(source, input, status, error));
+    }
+    if (input->first < input->end)
+      return open_at(source, input, input->first, input->first, workers, error);
+  }
+  return BL_OK;
+}
+
+void bl_source_resume(bl_source *source, bl_place place) {
+  source->resumed = place;
+  source->next_input = (size_t)(place.input - source->inputs) + (place.event == place.input->end);
 }
 
 /* The decoded offsets of a collection, from the next event on; NULL if it is not read. */
@@ -136,7 +165,9 @@ static bl_status fill_column(const bl_source *source, size_t i, bl_batch *batch,
 
 bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers, bl_place *place,
                          bl_error *error) {
+  *place = (bl_place){0};
   if (!source->reader) BL_TRY(open_next(source, workers, error));
+  if (!source->reader) return BL_OK;
   if (source->n_used == source->n_decoded) {
     BL_TRY_IN(decode(source, error), error, "%s", source->place.input->path);
   }

@@ -9,7 +9,7 @@
 typedef struct survey {
   bl_source *source;
   json_t *numbers; /* of the job's columns, by name */
-  const bl_node *defaults;
+  bool dividing;
   const char *first_with_events;
   size_t n_with_events; /* inputs so far */
 } survey;
@@ -31,7 +31,7 @@ static bl_column add_column(survey *s, const char *collection, const char *membe
       (bl_origin){.first = path,
                   .lacking = s->first_with_events,
                   .n_lacking = s->n_with_events,
-                  .fallback = bl_pattern_entry(s->defaults, def->name)};
+                  .fallback = bl_pattern_entry(s->source->defaults, def->name)};
   json_object_set_new_nocheck(s->numbers, def->name, json_integer(column));
   return column;
 }
@@ -74,7 +74,7 @@ static void compare(survey *s, const bl_input *input, const bl_schema *theirs) {
     const json_t *number = json_object_get(s->numbers, def->name);
     bl_column column = (bl_column)json_integer_value(number);
     if (!number) {
-      if (!is_first && !bl_pattern_entry(s->defaults, def->name)) continue;
+      if (!is_first && !bl_pattern_entry(s->source->defaults, def->name)) continue;
       column = add_column(s, collection_of(theirs, def), def->member, &def->type, input->path);
       schema->columns[column].nullable = def->nullable;
       if (def->unreadable) {
@@ -97,6 +97,18 @@ static void compare(survey *s, const bl_input *input, const bl_schema *theirs) {
   if (s->n_with_events++ == 0) s->first_with_events = input->path;
 }
 
+static void prepare_division(bl_source *source, bl_input *input, bl_arena *scratch) {
+  bl_arena *arena = source->schema->arena;
+  if (input->stamp)
+    input->fingerprint = bl_file_fingerprint(arena, bl_local_path(scratch, input->path));
+  if (!input->format || !input->format->group_starts) return;
+  const int64_t *starts = NULL;
+  input->n_groups = input->format->group_starts(source->reader, scratch, &starts);
+  int64_t *kept = BL_NEW(arena, int64_t, input->n_groups);
+  for (size_t g = 0; g < input->n_groups; g++) kept[g] = starts[g];
+  input->group_starts = kept;
+}
+
 static bl_status look_at(survey *s, bl_input *input, bl_error *error) {
   bl_source *source = s->source;
   bl_arena *arena = source->schema->arena;
@@ -108,6 +120,7 @@ static bl_status look_at(survey *s, bl_input *input, bl_error *error) {
     *BL_PUSH(arena, input->trees, input->n_trees) = bl_arena_printf(arena, "%s", trees.names[i]);
   }
   compare(s, input, &theirs);
+  if (s->dividing) prepare_division(source, input, theirs.arena);
   bl_arena_free(theirs.arena);
   bl_source_release(source);
   return BL_OK;
@@ -120,17 +133,20 @@ static int64_t least(int64_t a, int64_t b) {
 static bl_status look_at_all(survey *s, const bl_job_options *options, bl_error *error) {
   bl_source *source = s->source;
   int64_t skip = options->skip_events, most = options->limited ? options->max_events : INT64_MAX;
+  bool any = false;
   for (size_t i = 0; i < source->n_inputs; i++) {
     bl_input *input = &source->inputs[i];
-    if (i > 0 && source->n_events == most && !options->check_only) break;
-    BL_TRY(look_at(s, input, error));
+    if (any && source->n_events == most && !s->dividing) break;
+    if (!input->skipped) BL_TRY(bl_source_excuse(source, input, look_at(s, input, error), error));
+    any |= !input->skipped;
     input->begun_here = skip == 0 && source->n_events < most;
     input->first = least(skip, input->n_events);
     input->end = input->first + least(input->n_events - input->first, most - source->n_events);
     skip -= input->first;
     source->n_events += input->end - input->first;
   }
-  return BL_OK;
+  if (any) return BL_OK;
+  return BL_FAIL(error, BL_ERR_INPUT, "no input can be read; %s", source->inputs[0].skipped);
 }
 
 /* A column that no input has takes its type from its default. */
@@ -151,8 +167,8 @@ static bl_status add_absent(survey *s, const bl_node *entry, bl_error *error) {
 
 static bl_status apply_defaults(survey *s, bl_error *error) {
   bl_source *source = s->source;
-  for (size_t i = 0; s->defaults && i < s->defaults->n_items; i++) {
-    BL_TRY(add_absent(s, s->defaults->items[i], error));
+  for (size_t i = 0; s->source->defaults && i < s->source->defaults->n_items; i++) {
+    BL_TRY(add_absent(s, s->source->defaults->items[i], error));
   }
   for (size_t c = 0; c < source->n_origins; c++) {
     const bl_origin *origin = &source->origins[c];
@@ -183,12 +199,9 @@ bl_status bl_source_mapping(const bl_source *source, const char *key, const char
 }
 
 bl_status bl_source_survey(bl_source *source, const bl_job_options *options, bl_error *error) {
-  survey s = {.source = source};
-  const bl_node *rename = NULL;
-  BL_TRY(bl_source_mapping(source, "rename", "{\"jet_*\": \"Jet.*\"}", &rename, error));
-  BL_TRY(bl_source_mapping(source, "defaults", "{genWeight: 1.0}", &s.defaults, error));
-  BL_TRY(bl_renames_init(&source->renames, rename, source->schema->arena, error));
-  s.numbers = json_object();
+  survey s = {.source = source,
+              .numbers = json_object(),
+              .dividing = options->check_only || options->n_shards};
   bl_status status = look_at_all(&s, options, error);
   if (status == BL_OK) status = check_renames(source, error);
   if (status == BL_OK) status = apply_defaults(&s, error);

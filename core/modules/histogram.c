@@ -10,6 +10,7 @@
 #include "beamlet/expression.h"
 #include "config/node.h"
 #include "modules/builtin.h"
+#include "plan/identity.h"
 #include "plan/setup.h"
 
 enum { MOST_CELLS = 1 << 22, SKIPPED = -1 };
@@ -116,6 +117,7 @@ static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   f->entries = bl_setup_counter(setup, "entries");
   f->missing = bl_setup_counter(setup, "missing");
   f->histogram.cells = calloc((size_t)f->histogram.n_cells, sizeof(bl_cell));
+  bl_setup_keep(setup, f->histogram.cells, (size_t)f->histogram.n_cells * sizeof(bl_cell));
   return f->histogram.cells ? BL_OK : BL_FAIL(error, BL_ERR_DEVICE, "out of memory");
 }
 
@@ -178,6 +180,8 @@ static bl_status finish(void *self, bl_setup *setup, bl_error *error) {
   bl_setup_note(setup, "summary", "%s", bl_histogram_draw(setup->plan->arena, &f->histogram));
   if (!f->file) return BL_OK;
   json_t *json = bl_histogram_json(&f->histogram, setup->instance->name);
+  json_t *shard = bl_shard_label(setup->plan, setup->instance->name);
+  if (shard) bl_histogram_set_shard(json, shard);
   int failure = json_dump_file(json, f->file, JSON_COMPACT) == 0 ? 0 : errno;
   json_decref(json);
   if (!failure) return BL_OK;

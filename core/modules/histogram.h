@@ -29,6 +29,10 @@ typedef struct bl_histogram {
 
 /* In version 1 of the Unified Histogram Interface's format. */
 json_t *bl_histogram_json(const bl_histogram *histogram, const char *name);
+/* Takes over the label of a shard, or with NULL removes it. */
+void bl_histogram_set_shard(json_t *json, json_t *shard);
+/* A new reference to that, or NULL. */
+json_t *bl_histogram_shard(const json_t *json);
 /* Lines of text, with the first axis summed over the others. */
 const char *bl_histogram_draw(bl_arena *arena, const bl_histogram *histogram);
 

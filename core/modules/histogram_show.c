@@ -1,5 +1,6 @@
 /* A histogram as JSON, and as text. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "beamlet/job.h"
 #include "modules/histogram.h"
@@ -43,6 +44,24 @@ json_t *bl_histogram_json(const bl_histogram *h, const char *name) {
                    "name", name, "axes", axes, "storage", "type", "weighted", "values",
                    cells_json(h, 0, false, &(const bl_cell *){h->cells}), "variances",
                    cells_json(h, 0, true, &(const bl_cell *){h->cells}));
+}
+
+static json_t *writer_of(const json_t *json) {
+  return json_object_get(json_object_get(json, "writer_info"), "beamlet");
+}
+
+/* As text, since the format has no room there for an object. */
+void bl_histogram_set_shard(json_t *json, json_t *shard) {
+  char *text = shard ? json_dumps(shard, JSON_COMPACT) : NULL;
+  json_object_del(writer_of(json), "shard");
+  if (text) json_object_set_new(writer_of(json), "shard", json_string(text));
+  free(text);
+  json_decref(shard);
+}
+
+json_t *bl_histogram_shard(const json_t *json) {
+  const char *text = json_string_value(json_object_get(writer_of(json), "shard"));
+  return text ? json_loads(text, 0, NULL) : NULL;
 }
 
 static double edge_of(const bl_histogram_axis *axis, int64_t i) {

@@ -124,8 +124,8 @@ bl_status bl_plan_module_files(bl_plan *plan, size_t place, bl_error *error) {
     bl_output **output = BL_PUSH(plan->arena, plan->module_files[place], n);
     const char *path = param->kind == BL_PARAM_NEW_FILE ? bl_param_text(param, node) : NULL;
     if (!path) continue;
-    BL_TRY_IN(bl_files_add_output(&plan->files, path, output, error), error, "%s: %s", node->where,
-              node->key);
+    BL_TRY_IN(bl_files_add_output(&plan->files, path, BL_OF_JOB, output, error), error, "%s: %s",
+              node->where, node->key);
   }
   return BL_OK;
 }

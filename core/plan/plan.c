@@ -2,6 +2,7 @@
 
 #include "base/registry.h"
 #include "config/node.h"
+#include "plan/identity.h"
 #include "plan/totals.h"
 #include "plan/twins.h"
 
@@ -30,36 +31,6 @@ static bl_status open_devices(bl_plan *plan, bl_error *error) {
   return status;
 }
 
-/* Outputs are claimed before any model is loaded, so that a job that cannot write fails at once. */
-static bl_status open_files(bl_plan *plan, const bl_job_options *options, bl_error *error) {
-  const bl_description *description = &plan->description;
-  plan->files = (bl_files){.arena = plan->arena, .overwrite = options->overwrite};
-  BL_TRY(bl_source_find(&plan->source, description->source, &plan->schema, plan->registry, error));
-  plan->sinks = BL_NEW(plan->arena, bl_sink, count_entries(description->sinks));
-  for (size_t i = 0; i < count_entries(description->sinks); i++) {
-    BL_TRY(bl_sink_init(&plan->sinks[plan->n_sinks++], description->sinks->items[i], &plan->source,
-                        plan->registry, &plan->files, error));
-  }
-  plan->module_files = BL_NEW(plan->arena, bl_output **, count_entries(description->modules));
-  for (size_t i = 0; i < count_entries(description->modules); i++) {
-    BL_TRY(bl_plan_module_files(plan, i, error));
-  }
-  if (options->report) {
-    BL_TRY(bl_files_add_output(&plan->files, options->report, &plan->report, error));
-  }
-  bl_output *trace = NULL;
-  if (options->trace) BL_TRY(bl_files_add_output(&plan->files, options->trace, &trace, error));
-  BL_TRY(bl_files_add_input(&plan->files, description->path, error));
-  BL_TRY(bl_source_identify(&plan->source, plan->registry, &plan->files, error));
-  if (!options->check_only) BL_TRY(bl_files_claim(&plan->files, error));
-  if (trace && !options->check_only) BL_TRY(bl_trace_new(plan->arena, trace, &plan->trace, error));
-  BL_TRY(bl_source_survey(&plan->source, options, error));
-  for (size_t i = 0; i < plan->n_sinks; i++) {
-    BL_TRY(bl_sink_check_copies(&plan->sinks[i], &plan->source, error));
-  }
-  return BL_OK;
-}
-
 static bl_status prepare_modules(bl_plan *plan, bl_error *error) {
   bool any = plan->n_sinks > 0;
   for (size_t i = 0; i < plan->n_instances; i++) {
@@ -78,12 +49,13 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
   *plan = (bl_plan){.arena = bl_arena_new(), .known = json_object()};
   const bl_description *description = &plan->description;
   bl_schema_init(&plan->schema, plan->arena);
-  BL_TRY(bl_description_read(plan->arena, path, options, &plan->description, error));
+  BL_TRY(bl_submission_describe(plan->arena, path, options, &plan->description, &plan->submission,
+                                error));
   plan->threads = description->threads ? (int)description->threads : bl_granted_threads();
   plan->registry = bl_registry_new(plan->arena);
   BL_TRY(load_plugins(plan, error));
   BL_TRY(open_devices(plan, error));
-  BL_TRY(open_files(plan, options, error));
+  BL_TRY(bl_plan_open_files(plan, options, error));
   BL_TRY(bl_plan_links(plan, error));
   BL_TRY(bl_plan_totals(plan, error));
   for (size_t i = 0; i < count_entries(description->modules); i++) {
@@ -99,7 +71,10 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
   BL_TRY(bl_twins_make(plan, error));
   plan->n_streams = bl_devices_lanes(plan->threads, plan->devices.n_used);
   bl_plan_schedule(plan);
-  return BL_OK;
+  BL_TRY(bl_plan_identify(plan, options, error));
+  return plan->submission.json
+             ? bl_submission_compare(plan->arena, &plan->submission, plan->identity, error)
+             : BL_OK;
 }
 
 void bl_plan_release(bl_plan *plan) {
@@ -115,6 +90,9 @@ void bl_plan_release(bl_plan *plan) {
     if (plan->shared[i]->object) plan->shared[i]->release(plan->shared[i]->object);
   }
   json_decref(plan->known);
+  json_decref(plan->identity);
+  json_decref(plan->submission.json);
+  bl_arena_free(plan->source.reasons);
   bl_devices_release(&plan->devices);
   bl_trace_release(plan->trace);
   bl_files_release(&plan->files);

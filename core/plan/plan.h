@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "cluster/submission.h"
 #include "config/description.h"
 #include "io/sink.h"
 #include "io/source.h"
@@ -98,9 +99,19 @@ typedef struct bl_shared {
   void (*release)(void *object);
 } bl_shared;
 
+/* Memory of a module's that checkpoints hold. */
+typedef struct bl_kept {
+  const bl_instance *instance;
+  void *data;
+  size_t bytes;
+} bl_kept;
+
 typedef struct bl_plan {
   bl_arena *arena;
   bl_description description;
+  bl_submission submission; /* without `json`, unless the job is a shard of one */
+  json_t *identity;
+  const char *inputs_digest; /* for a shard: of the inputs of all shards */
   bl_registry *registry;
   bl_files files;
   bl_output *report;
@@ -110,6 +121,7 @@ typedef struct bl_plan {
   bl_source source;
   bl_sink *sinks;
   size_t n_sinks;
+  bool has_input_sinks; /* with a file for each input */
   bl_instance **instances;
   size_t n_instances;
   int subset;                /* that the filters so far leave */
@@ -126,6 +138,8 @@ typedef struct bl_plan {
   size_t n_steps;
   const bl_instance **collectors;
   size_t n_collectors;
+  bl_kept *kept;
+  size_t n_kept;
   int threads;
   int n_streams; /* batches in flight */
 } bl_plan;
@@ -137,7 +151,12 @@ void bl_plan_release(bl_plan *plan);
 void bl_plan_print(const bl_plan *plan, FILE *out);
 void bl_plan_print_dot(const bl_plan *plan, FILE *out);
 
+/* Whether a shard has to have each of its inputs to itself. */
+bool bl_plan_keeps_inputs_whole(const bl_plan *plan);
+
 /* The stages of bl_plan_init, in order. */
+BL_MUST_USE bl_status bl_plan_open_files(bl_plan *plan, const bl_job_options *options,
+                                         bl_error *error);
 /* Adds the files that module number `place` writes to the job's outputs. */
 BL_MUST_USE bl_status bl_plan_module_files(bl_plan *plan, size_t place, bl_error *error);
 BL_MUST_USE bl_status bl_plan_links(bl_plan *plan, bl_error *error);

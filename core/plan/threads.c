@@ -5,8 +5,12 @@
 
 #include "plan/plan.h"
 
-/* HTCondor gives its grant in OMP_NUM_THREADS. */
-static const char *const VARIABLES[] = {"SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"};
+/* Slurm sets the first only if asked to. Then come HTCondor's, Grid Engine's, LSF's and two of PBS.
+ */
+static const char *const VARIABLES[] = {"SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE",
+                                        "OMP_NUM_THREADS",     "NSLOTS",
+                                        "LSB_DJOB_NUMPROC",    "NCPUS",
+                                        "PBS_NUM_PPN"};
 
 static long limit(long threads, long most) {
   return most > 0 && most < threads ? most : threads;

@@ -38,6 +38,8 @@ static bl_status add_total(bl_setup *setup, const bl_node *entry, bl_error *erro
   if (bl_setup_def(&part, total->column)->type.rank > 0) {
     return BL_FAIL(error, BL_ERR_CONFIG, "it is an array, and a total is one number");
   }
+  bl_setup_keep(&part, &total->all, sizeof total->all);
+  bl_setup_keep(&part, &total->share, sizeof total->share);
   bl_part_add(&part);
   *BL_PUSH(setup->plan->arena, source->totals, source->n_totals) = total;
   return BL_OK;
@@ -55,13 +57,19 @@ bl_status bl_plan_totals(bl_plan *plan, bl_error *error) {
   return BL_OK;
 }
 
+json_t *bl_total_json(double sum) {
+  return isfinite(sum) ? json_real(sum)
+                       : json_string(isnan(sum) ? "nan"
+                                     : sum < 0  ? "-inf"
+                                                : "inf");
+}
+
 json_t *bl_totals_json(const bl_source *source, bool shares) {
   json_t *totals = json_object();
   for (size_t i = 0; i < source->n_totals; i++) {
     bl_sum sum = shares ? source->totals[i]->share : source->totals[i]->all;
-    const char *word = isnan(sum.sum) ? "nan" : sum.sum < 0 ? "-inf" : "inf";
     json_object_set_new(totals, source->totals[i]->name,
-                        isfinite(sum.sum) ? json_real(sum.sum + sum.lost) : json_string(word));
+                        bl_total_json(isfinite(sum.sum) ? sum.sum + sum.lost : sum.sum));
   }
   return totals;
 }

@@ -6,7 +6,9 @@
 
 /* Before any module. */
 BL_MUST_USE bl_status bl_plan_totals(bl_plan *plan, bl_error *error);
-/* A new object with each total, or with its share. NaN and the infinities are strings. */
+/* NaN and the infinities are strings. */
+json_t *bl_total_json(double sum);
+/* A new object with each total, or with its share. */
 json_t *bl_totals_json(const bl_source *source, bool shares);
 
 #endif

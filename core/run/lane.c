@@ -24,14 +24,16 @@ bl_tally *bl_tallies_new(const bl_plan *plan) {
   return tallies;
 }
 
-void bl_tallies_add(const bl_plan *plan, bl_tally *sums, const bl_tally *parts) {
+void bl_tallies_move(const bl_plan *plan, bl_tally *sums, bl_tally *parts) {
   for (size_t i = 0; i < plan->n_instances; i++) {
     for (size_t c = 0; c < count_counters(plan->instances[i]); c++) {
       sums[i].counters[c] += parts[i].counters[c];
+      parts[i].counters[c] = 0;
     }
     sums[i].callbacks += parts[i].callbacks;
     sums[i].seconds += parts[i].seconds;
     sums[i].device_seconds += parts[i].device_seconds;
+    parts[i] = (bl_tally){.counters = parts[i].counters};
   }
 }
 

@@ -47,6 +47,7 @@ BL_MUST_USE bl_status bl_lane_collect(bl_lane *lane, bl_error *error);
 
 /* One for each instance, zeroed. */
 bl_tally *bl_tallies_new(const bl_plan *plan);
-void bl_tallies_add(const bl_plan *plan, bl_tally *sums, const bl_tally *parts);
+/* Adds the parts to the sums, and zeroes them. */
+void bl_tallies_move(const bl_plan *plan, bl_tally *sums, bl_tally *parts);
 
 #endif

@@ -3,35 +3,40 @@
  * which bounds the memory. */
 #include "run/loop.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "run/outputs.h"
 #include "run/workers.h"
 
 static const double PROGRESS_SECONDS = 0.1;
+/* A stop cannot wait for a batch that takes longer than this, so such batches get a checkpoint
+ * each.
+ */
+static const double SLOW_SECONDS = 1;
 
 typedef enum phase { RUNNING, PARKED, DONE } phase;
 
 typedef struct slot {
   _Alignas(BL_ALIGNMENT) bl_lane lane;
   phase phase;
+  double begun;
 } slot;
 
 typedef struct loop {
   bl_workers workers; /* its lock guards all that changes here, but for a running lane */
   bl_plan *plan;
   bl_outputs outputs;
-  const bl_job_options *options;
-  const atomic_bool *stop;
+  bl_run *run;
   slot *slots;
   int64_t n_slots;
-  int64_t n_read, n_written; /* batches */
-  int64_t events_read, events_written;
+  int64_t n_read, n_written;     /* batches */
+  int64_t events_read, n_events; /* the second is of the whole job */
   int n_parked;
-  bool reading, writing, finished;
-  double start, last_progress;
+  bool reading, writing, stopping, finished;
+  double start; /* as if the runs that this one resumes had led up to it */
+  double last_progress, last_checkpoint;
 
   bl_status status;
   int64_t failed_batch;
@@ -59,7 +64,7 @@ static slot *slot_of(const loop *l, int64_t batch) {
 }
 
 static bool more_to_read(const loop *l) {
-  return l->status == BL_OK && l->events_read < l->plan->source.n_events;
+  return l->status == BL_OK && !l->stopping && l->events_read < l->n_events;
 }
 
 static void advance(loop *l, int64_t batch) {
@@ -78,6 +83,9 @@ static void advance(loop *l, int64_t batch) {
 static bool try_read(loop *l) {
   if (l->reading || !more_to_read(l) || l->n_read - l->n_written == l->n_slots) return false;
   int64_t batch = l->n_read;
+  double now = slot_of(l, batch)->begun = bl_now();
+  l->stopping = atomic_load(&l->run->stop) || (batch > 0 && now >= l->run->deadline);
+  if (l->stopping) return true;
   bl_lane *lane = &slot_of(l, batch)->lane;
   bl_error error;
   l->reading = true;
@@ -85,15 +93,14 @@ static bool try_read(loop *l) {
   lane->step = 0;
   double began = bl_trace_now(l->plan->trace);
   bl_status status =
-      atomic_load(l->stop)
-          ? BL_FAIL(&error, BL_ERR_STOPPED, "stopped before the end; nothing was written")
-          : bl_source_read(&l->plan->source, &lane->batch, &l->workers, &lane->place, &error);
+      bl_source_read(&l->plan->source, &lane->batch, &l->workers, &lane->place, &error);
   bl_trace_thread(l->plan->trace, "read", began);
   lock(l);
   l->reading = false;
   note(l, batch, status, &error);
   bl_workers_wake(&l->workers);
-  if (status != BL_OK) return true;
+  l->n_events = l->plan->source.n_events;
+  if (status != BL_OK || !lane->place.input) return true;
   l->n_read++;
   l->events_read += lane->batch.n_events;
   advance(l, batch);
@@ -117,19 +124,39 @@ static bool try_resume(loop *l) {
   return true;
 }
 
-static bl_status write_batch(loop *l, bl_lane *lane, bl_error *error) {
-  bl_batch *batch = &lane->batch;
-  BL_TRY(bl_outputs_write(&l->outputs, lane, error));
-  l->events_written += batch->n_events;
-  if (l->options->progress) {
-    double now = bl_now();
-    if (now - l->last_progress >= PROGRESS_SECONDS) {
-      l->last_progress = now;
-      l->options->progress(l->options->progress_context, l->events_written,
-                           l->plan->source.n_events, now - l->start);
-    }
+static bl_status write_batch(loop *l, slot *s, int64_t n_events, bool followed, bl_error *error) {
+  bl_run *run = l->run;
+  BL_TRY(bl_outputs_write(&l->outputs, &s->lane, error));
+  double now = bl_now(), unsaved = now - l->last_checkpoint;
+  run->totals.loop_seconds = now - l->start;
+  if (now - l->last_progress >= PROGRESS_SECONDS) {
+    l->last_progress = now;
+    run->progress(run->context, run->totals.n_events, n_events, run->totals.loop_seconds);
   }
-  return bl_batch_empty(batch, error);
+  double period = l->plan->description.checkpoint_seconds;
+  bool slow =
+      !followed && now - s->begun >= SLOW_SECONDS && unsaved >= SLOW_SECONDS && isfinite(period);
+  if (unsaved >= period || slow) {
+    BL_TRY(bl_checkpoint_begin(&run->checkpoints, &l->outputs, error));
+    bl_trace_thread(l->plan->trace, "checkpoint", now);
+    l->last_checkpoint = bl_now();
+  }
+  return bl_batch_empty(&s->lane.batch, error);
+}
+
+static bl_status conclude(loop *l, bl_error *error) {
+  bl_checkpoints *checkpoints = &l->run->checkpoints;
+  if (!l->stopping) return bl_outputs_finish(&l->outputs, error);
+  if (checkpoints->why_none) {
+    return BL_FAIL(error, BL_ERR_STOPPED,
+                   "stopped before the end; nothing was written, and there is no checkpoint: %s",
+                   checkpoints->why_none);
+  }
+  BL_TRY(bl_checkpoint_begin(checkpoints, &l->outputs, error));
+  BL_TRY(bl_checkpoint_await(checkpoints, error));
+  return BL_FAIL(error, BL_ERR_STOPPED,
+                 "stopped after %" PRId64 " of %" PRId64 " events; the same command resumes",
+                 l->events_read, l->n_events);
 }
 
 /* After the last batch, this closes the sinks, while the other threads can still help. */
@@ -139,11 +166,12 @@ static bool try_write(loop *l) {
   if (l->writing || (last ? l->reading || more_to_read(l) : s->phase != DONE)) return false;
   if (l->status == BL_OK) {
     bl_error error;
+    int64_t n_events = l->n_events;
+    bool followed = l->n_written + 1 < l->n_read && slot_of(l, l->n_written + 1)->phase == DONE;
     l->writing = true;
     unlock(l);
     double began = bl_trace_now(l->plan->trace);
-    bl_status status =
-        last ? bl_outputs_finish(&l->outputs, &error) : write_batch(l, &s->lane, &error);
+    bl_status status = last ? conclude(l, &error) : write_batch(l, s, n_events, followed, &error);
     bl_trace_thread(l->plan->trace, last ? "close" : "write", began);
     lock(l);
     l->writing = false;
@@ -189,25 +217,29 @@ static bl_status start(loop *l, bl_error *error) {
     size_t number = (size_t)l->n_slots++;
     BL_TRY(bl_lane_init(&l->slots[number].lane, plan, number, error));
   }
-  return bl_outputs_start(&l->outputs, error);
+  return bl_checkpoints_resume(&l->run->checkpoints, &l->outputs, error);
 }
 
-bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options, const atomic_bool *stop,
-                      bl_totals *totals, bl_error *error) {
-  loop l = {
-      .workers = BL_WORKERS_INIT, .plan = plan, .options = options, .stop = stop, .error = error};
+bl_status bl_loop_run(bl_plan *plan, bl_run *run, bl_error *error) {
+  bl_totals *totals = &run->totals;
+  loop l = {.workers = BL_WORKERS_INIT, .plan = plan, .run = run, .error = error};
   l.slots = aligned_alloc(_Alignof(slot), (size_t)plan->n_streams * sizeof(slot));
   if (!l.slots) return BL_FAIL(error, BL_ERR_DEVICE, "out of memory");
-  l.outputs = (bl_outputs){.plan = plan, .workers = &l.workers};
+  *totals = (bl_totals){.modules = bl_tallies_new(plan)};
+  l.outputs = (bl_outputs){.plan = plan, .workers = &l.workers, .totals = totals};
   l.status = start(&l, error);
-  l.start = l.last_progress = bl_now();
+  l.events_read = totals->n_events;
+  l.n_events = plan->source.n_events;
+  l.last_progress = l.last_checkpoint = bl_now();
+  l.start = l.last_progress - totals->loop_seconds;
   if (l.status == BL_OK) run_threads(&l);
-  *totals = (bl_totals){l.events_read, l.n_read, bl_now() - l.start, bl_tallies_new(plan)};
-  for (slot *s = l.slots; s < l.slots + l.n_slots; s++) {
-    bl_error later;
-    bl_tallies_add(plan, totals->modules, s->lane.tallies);
+  totals->loop_seconds = bl_now() - l.start;
+  bl_error later;
+  for (slot *s = l.slots; s < l.slots + l.n_slots; s++)
     note(&l, INT64_MAX, bl_lane_release(&s->lane, &later), &later);
-  }
+  note(&l, INT64_MAX, bl_checkpoint_await(&run->checkpoints, &later), &later);
+  if (l.status != BL_OK && l.status != BL_ERR_STOPPED)
+    bl_checkpoints_drop_young(&run->checkpoints, totals->loop_seconds);
   /* They refer to the workers. */
   bl_outputs_release(&l.outputs);
   bl_source_release(&plan->source);

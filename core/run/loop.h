@@ -2,18 +2,18 @@
 #ifndef BEAMLET_RUN_LOOP_H
 #define BEAMLET_RUN_LOOP_H
 
-#include <stdatomic.h>
+#include "run/checkpoint.h"
 
-#include "run/lane.h"
+typedef struct bl_run {
+  bl_checkpoints checkpoints;
+  bl_totals totals;
+  atomic_bool stop;
+  double deadline; /* by bl_now; the first batch is run even after it */
+  void (*progress)(void *context, int64_t done, int64_t total, double seconds);
+  void *context;
+} bl_run;
 
-typedef struct bl_totals {
-  int64_t n_events, n_batches;
-  double loop_seconds; /* from the first read until the outputs are closed */
-  bl_tally *modules;   /* by instance */
-} bl_totals;
-
-/* Runs all events, and completes the sinks' temporary files. */
-BL_MUST_USE bl_status bl_loop_run(bl_plan *plan, const bl_job_options *options,
-                                  const atomic_bool *stop, bl_totals *totals, bl_error *error);
+/* Runs all events, and completes the sinks' temporary files. Or it stops, with a checkpoint. */
+BL_MUST_USE bl_status bl_loop_run(bl_plan *plan, bl_run *run, bl_error *error);
 
 #endif

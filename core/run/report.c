@@ -77,7 +77,7 @@ static json_int_t peak_memory(void) {
   return kib * 1024;
 }
 
-static json_t *cut_flow(const bl_plan *plan, const bl_totals *totals) {
+json_t *bl_cut_flow(const bl_plan *plan, const bl_totals *totals) {
   json_t *flow = json_array();
   for (size_t i = 0; i < plan->n_cuts; i++) {
     const bl_cut *cut = plan->cuts[i];
@@ -133,23 +133,25 @@ json_t *bl_report(const bl_plan *plan, const bl_totals *totals, double seconds) 
   for (const bl_sink *sink = plan->sinks; sink < plan->sinks + plan->n_sinks; sink++) {
     json_object_set_new(
         sinks, sink->name,
-        json_pack("{so? sI sI}", "file", json_string(sink->file), "files_written",
-                  (json_int_t)sink->n_files, "events_written", (json_int_t)sink->n_events));
+        json_pack("{so? sI sI}", "file",
+                  json_string(sink->per_input ? sink->file : sink->outputs[0]->path),
+                  "files_written", (json_int_t)sink->n_files, "events_written",
+                  (json_int_t)sink->n_events));
   }
   json_t *report = describe(plan, totals);
   json_object_set_new(report, "devices", describe_gpus(&plan->devices));
   if (bl_trace_cut_after(plan->trace) > 0) {
     json_object_set_new(report, "trace_cut_after", json_real(bl_trace_cut_after(plan->trace)));
   }
-  json_object_set_new(report, "cutflow", cut_flow(plan, totals));
+  json_object_set_new(report, "cutflow", bl_cut_flow(plan, totals));
   json_object_set_new(report, "totals", bl_totals_json(&plan->source, false));
   json_object_set_new(report, "defaults", defaults_used(&plan->source));
   json_object_update_new(
       report,
-      json_pack("{so sI si sI si sf sf sf sI}", "sinks", sinks, "events_read",
-                (json_int_t)totals->n_events, "resumed_from_event", 0, "batches",
-                (json_int_t)totals->n_batches, "threads", plan->threads, "loop_seconds",
-                totals->loop_seconds, "total_seconds", seconds, "events_per_second",
+      json_pack("{so sI sI si sf sf sf sI}", "sinks", sinks, "events_read",
+                (json_int_t)totals->n_events, "batches", (json_int_t)totals->n_batches, "threads",
+                plan->threads, "loop_seconds", totals->loop_seconds, "total_seconds", seconds,
+                "events_per_second",
                 totals->loop_seconds > 0 ? (double)totals->n_events / totals->loop_seconds : 0.0,
                 "peak_memory_bytes", peak_memory()));
   return report;

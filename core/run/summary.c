@@ -51,6 +51,12 @@ static void print_source(const json_t *report, FILE *out) {
   json_t *defaults = json_object_get(report, "defaults"), *value = NULL;
   const char *name = NULL;
   size_t count = 0;
+  if (number(report, "resumed_from_event") > 0)
+    fprintf(out, "  resumed from event %.0f\n", number(report, "resumed_from_event"));
+  json_array_foreach(json_object_get(report, "skipped_files"), count, value) {
+    fprintf(out, "  skipped %s\n", text(value, "reason"));
+  }
+  count = 0;
   json_object_foreach(defaults, name, value) {
     if (count++ == MOST_NAMED) break;
     fprintf(out, "  %s had its default in %.0f of the inputs\n", name, json_number_value(value));
@@ -139,4 +145,9 @@ void bl_print_summary(const json_t *report, FILE *out) {
     fprintf(out, "  %s wrote %.0f events to %s\n", name, number(sink, "events_written"),
             text(sink, "file"));
   }
+}
+
+void bl_print_outcome(const json_t *report, FILE *out) {
+  print_source(report, out);
+  print_cut_flow(json_object_get(report, "cutflow"), out);
 }

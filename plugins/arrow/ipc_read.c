@@ -220,3 +220,8 @@ bl_status bl_ipc_reader_new(const char *path, bl_reader **reader, bl_error *erro
   if (status != BL_OK) reader_free(&r->base);
   return status;
 }
+
+size_t bl_ipc_group_starts(bl_reader *reader, bl_arena *arena, const int64_t **starts) {
+  const ipc_reader *r = (ipc_reader *)reader;
+  return bl_starts_of(r->lengths, r->n_batches, arena, starts);
+}

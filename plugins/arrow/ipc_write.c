@@ -61,7 +61,18 @@ static bl_status flush(bl_gather *gather, bl_error *error) {
     for (size_t m = 0; m < field->count; m++)
       point_at(members[m], &gather->columns[field->first + m]);
   }
-  return bl_ipc_output_write(w->output, w->batch, error);
+  bl_chunk chunk = {0};
+  BL_TRY(bl_ipc_output_write(w->output, w->batch, &chunk, error));
+  bl_chunks_add(&gather->written, chunk);
+  return BL_OK;
+}
+
+static bl_status list(bl_gather *gather, const char *path, bl_chunks *chunks, bl_error *error) {
+  return bl_ipc_output_list(((ipc_writer *)gather)->output, path, chunks, error);
+}
+
+static bl_status put(bl_gather *gather, bl_chunk *chunk, const uint8_t *bytes, bl_error *error) {
+  return bl_ipc_output_put(((ipc_writer *)gather)->output, chunk, bytes, error);
 }
 
 static bl_status finish(bl_writer *base, bl_error *error) {
@@ -90,7 +101,9 @@ bl_status bl_ipc_writer_new(const bl_writer_spec *spec, bl_writer **writer, bl_e
   w->gather = (bl_gather){.base = {.finish = finish, .free = writer_free},
                           .arena = arena,
                           .limit = BATCH_BYTES,
-                          .flush = flush};
+                          .flush = flush,
+                          .list = list,
+                          .put = put};
   bl_status status = create(w, spec, error);
   *writer = status == BL_OK ? &w->gather.base : NULL;
   if (status != BL_OK) writer_free(&w->gather.base);

@@ -134,3 +134,8 @@ bl_status bl_parquet_reader_new(const char *path, bl_reader **reader, bl_error *
   if (status != BL_OK) reader_free(&r->base);
   return status;
 }
+
+size_t bl_parquet_group_starts(bl_reader *reader, bl_arena *arena, const int64_t **starts) {
+  const parquet_reader *r = (parquet_reader *)reader;
+  return bl_starts_of(r->group_events, (size_t)r->n_groups, arena, starts);
+}

@@ -62,8 +62,22 @@ static bl_status encode_body(void *context, size_t p, bl_error *error) {
   return bl_branch_blame(page->column->branch, bl_parquet_page_encode_body(page, error), error);
 }
 
+static bl_status list(bl_gather *gather, const char *path, bl_chunks *chunks, bl_error *error) {
+  return bl_parquet_output_list(((parquet_writer *)gather)->output, path, chunks, error);
+}
+
+static bl_status put(bl_gather *gather, bl_chunk *chunk, const uint8_t *bytes, bl_error *error) {
+  return bl_parquet_output_put(((parquet_writer *)gather)->output, chunk, bytes, error);
+}
+
+static bl_status end_group(bl_gather *gather, int64_t n_events, bl_error *error) {
+  parquet_writer *w = (parquet_writer *)gather;
+  w->has_group = true;
+  return bl_parquet_output_end_group(w->output, n_events, error);
+}
+
 static bl_status write_group(parquet_writer *w, bl_error *error) {
-  const bl_gather *gather = &w->gather;
+  bl_gather *gather = &w->gather;
   for (const bl_field *field = gather->fields; field < gather->fields + gather->n_fields; field++) {
     for (size_t c = field->first; c < field->first + field->count; c++) {
       BL_TRY(bl_branch_blame(gather->columns[c].branch, add_pages(w, field, c, error), error));
@@ -72,7 +86,14 @@ static bl_status write_group(parquet_writer *w, bl_error *error) {
   for (size_t p = 0; p < w->n_pages; p++) w->pages[p].body = &w->bodies[p];
   BL_TRY(bl_parallel(gather->spec->workers, w->n_pages, encode_levels, w, error));
   BL_TRY(bl_parallel(gather->spec->workers, w->n_pages, encode_body, w, error));
-  return bl_parquet_output_write(w->output, gather->n_events, w->bodies, w->firsts, error);
+  for (size_t c = 0; c < gather->n_columns; c++) {
+    bl_chunk chunk = {.column = (int64_t)c};
+    size_t n_pages = w->firsts[c + 1] - w->firsts[c];
+    BL_TRY(bl_parquet_output_write(w->output, n_pages ? &w->bodies[w->firsts[c]] : NULL, n_pages,
+                                   &chunk, error));
+    bl_chunks_add(&gather->written, chunk);
+  }
+  return end_group(gather, gather->n_events, error);
 }
 
 static bl_status flush(bl_gather *gather, bl_error *error) {
@@ -84,7 +105,6 @@ static bl_status flush(bl_gather *gather, bl_error *error) {
     w->bodies[p] = (bl_parquet_body){0};
   }
   w->n_pages = 0;
-  w->has_group = true;
   return status;
 }
 
@@ -120,7 +140,10 @@ bl_status bl_parquet_writer_new(const bl_writer_spec *spec, bl_writer **writer, 
   w->gather = (bl_gather){.base = {.finish = finish, .free = writer_free},
                           .arena = arena,
                           .limit = GROUP_BYTES,
-                          .flush = flush};
+                          .flush = flush,
+                          .list = list,
+                          .put = put,
+                          .end_group = end_group};
   bl_status status = create(w, spec, error);
   *writer = status == BL_OK ? &w->gather.base : NULL;
   if (status != BL_OK) writer_free(&w->gather.base);

@@ -75,9 +75,8 @@ static bl_status append_field(bl_gather *g, bl_field *field, const bl_values *va
   return BL_OK;
 }
 
-/* Has the disk begin on what is written, so that little is left for the sync at the job's end. */
-static void start_saving(const char *path) {
-  int file = open(path, O_RDONLY | O_CLOEXEC);
+void bl_gather_start_saving(const bl_gather *g) {
+  int file = open(g->spec->path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return;
   sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
   close(file);
@@ -95,7 +94,7 @@ static bl_status write_events(bl_writer *base, int64_t n_events, const bl_values
     g->bytes += weigh(g, values, first, count);
     if (g->bytes < g->limit) continue;
     BL_TRY(bl_gather_flush(g, error));
-    start_saving(g->spec->path);
+    bl_gather_start_saving(g);
   }
   return BL_OK;
 }
@@ -103,6 +102,7 @@ static bl_status write_events(bl_writer *base, int64_t n_events, const bl_values
 bl_status bl_gather_flush(bl_gather *g, bl_error *error) {
   if (g->n_events == 0) return BL_OK;
   BL_TRY(g->flush(g, error));
+  bl_chunks_end_group(&g->written, g->n_events);
   g->n_events = 0;
   g->bytes = 0;
   for (size_t c = 0; c < g->n_columns; c++) g->columns[c].rows = g->columns[c].missing = 0;
@@ -111,6 +111,7 @@ bl_status bl_gather_flush(bl_gather *g, bl_error *error) {
 
 bl_status bl_gather_init(bl_gather *g, const bl_writer_spec *spec, bl_error *error) {
   g->base.write = write_events;
+  g->written.arena = g->arena;
   g->spec = spec;
   g->n_columns = spec->n_branches;
   g->columns = BL_NEW(g->arena, bl_gathered, g->n_columns);
@@ -136,6 +137,7 @@ bl_status bl_gather_init(bl_gather *g, const bl_writer_spec *spec, bl_error *err
 }
 
 void bl_gather_release(bl_gather *g) {
+  bl_scratch_release(&g->copied);
   for (size_t f = 0; f < g->n_fields; f++) bl_scratch_release(&g->fields[f].offsets);
   for (size_t c = 0; c < g->n_columns; c++) {
     bl_scratch_release(&g->columns[c].data);

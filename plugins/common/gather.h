@@ -5,6 +5,7 @@
 
 #include "beamlet/arena.h"
 #include "beamlet/format.h"
+#include "chunk.h"
 #include "scratch.h"
 
 /* One branch of the group. */
@@ -38,15 +39,37 @@ struct bl_gather {
   size_t n_fields;
   int64_t n_events;
   size_t bytes, limit;
-  /* Writes the group, and may spoil its contents. */
+  bl_chunks written;
+  bl_scratch copied;
+  int64_t unsaved; /* bytes copied since the disk was last set to work */
+
+  /* Writes the group, and may spoil its contents. Its chunks are then in the file, not in a buffer,
+   * and in `written`. */
   bl_status (*flush)(bl_gather *gather, bl_error *error);
+  /* Lists the chunks of a finished file, or refuses one that this writer would not have written. */
+  bl_status (*list)(bl_gather *gather, const char *path, bl_chunks *chunks, bl_error *error);
+  /* Writes a chunk of another file, and sets its new position and size. */
+  bl_status (*put)(bl_gather *gather, bl_chunk *chunk, const uint8_t *bytes, bl_error *error);
+  /* Optional. Follows the chunks of one group that have been put. */
+  bl_status (*end_group)(bl_gather *gather, int64_t n_events, bl_error *error);
 };
 
-/* The caller has set `arena`, `limit` and `flush`. Release it even after a failure. */
+/* The caller has set `arena`, `limit` and the callbacks. Release it even after a failure. */
 BL_MUST_USE bl_status bl_gather_init(bl_gather *gather, const bl_writer_spec *spec,
                                      bl_error *error);
 /* Ends the group, unless it is empty. */
 BL_MUST_USE bl_status bl_gather_flush(bl_gather *gather, bl_error *error);
 void bl_gather_release(bl_gather *gather);
+/* Has the disk begin on what is written, so that little is left for the next sync. */
+void bl_gather_start_saving(const bl_gather *gather);
+
+/* These members of a format whose writers gather. */
+#define BL_GATHER_MEMBERS \
+  .save = bl_gather_save, .restore = bl_gather_restore, .append = bl_gather_append
+
+BL_MUST_USE bl_status bl_gather_save(bl_writer *writer, FILE *state, bl_error *error);
+BL_MUST_USE bl_status bl_gather_restore(bl_writer *writer, const char *path, FILE *state,
+                                        bl_error *error);
+BL_MUST_USE bl_status bl_gather_append(bl_writer *writer, const char *path, bl_error *error);
 
 #endif

@@ -72,6 +72,17 @@ void bl_infile_release(bl_infile *input) {
   *input = (bl_infile){.descriptor = -1};
 }
 
+bl_status bl_infile_read(const bl_infile *input, int64_t position, size_t size, uint8_t *bytes,
+                         bl_error *error) {
+  for (size_t done = 0; done < size;) {
+    ssize_t count = pread(input->descriptor, bytes + done, size - done, position + (off_t)done);
+    if (count < 0) return BL_FAIL(error, BL_ERR_INPUT, "cannot read: %s", strerror(errno));
+    if (count == 0) return BL_FAIL(error, BL_ERR_INPUT, "the file is truncated");
+    done += (size_t)count;
+  }
+  return BL_OK;
+}
+
 bl_status bl_infile_map(bl_infile *input, bl_error *error) {
   /* Unlike MADV_DONTNEED, a new map also frees the page tables, so each call costs only as much as
    * was touched since the last. */

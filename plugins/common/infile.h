@@ -27,6 +27,9 @@ typedef struct bl_infile {
 BL_MUST_USE bl_status bl_infile_init(bl_infile *input, const char *path, unsigned kinds,
                                      bl_error *error);
 void bl_infile_release(bl_infile *input);
+/* On any thread. */
+BL_MUST_USE bl_status bl_infile_read(const bl_infile *input, int64_t position, size_t size,
+                                     uint8_t *bytes, bl_error *error);
 /* Maps the file at `bytes`. Each later call keeps the address and the contents, and gives back the
  * memory of all pages that have been touched. */
 BL_MUST_USE bl_status bl_infile_map(bl_infile *input, bl_error *error);

@@ -5,7 +5,6 @@
 #include <zstd.h>
 
 #include "infile.h"
-#include "shim/root.h"
 
 /* A block begins with two letters for its codec, a version, and its two sizes in three bytes each.
  */
@@ -17,6 +16,21 @@ bl_key_header bl_key_header_of(const uint8_t *bytes) {
                          .unpacked_size = (int32_t)bl_big_endian(bytes + 6, 4),
                          .key_size = (int32_t)bl_big_endian(bytes + 14, 2),
                          .position = (int64_t)bl_big_endian(bytes + 18, wide ? 8 : 4)};
+}
+
+bl_status bl_basket_of(const uint8_t *record, int64_t position, int64_t size, bl_tpacked *basket,
+                       bl_error *error) {
+  enum { LEAST = BL_KEY_HEADER_SIZE + BL_KEY_TAIL };
+  bl_key_header key = size < LEAST ? (bl_key_header){0} : bl_key_header_of(record);
+  if (key.size != size || key.position != position || key.key_size > key.size ||
+      key.key_size < LEAST || key.unpacked_size < 0) {
+    return BL_DAMAGED(error, "a basket's header is wrong");
+  }
+  const uint8_t *packed = record + key.key_size, *tail = packed - BL_KEY_TAIL;
+  *basket = (bl_tpacked){packed, key.size - key.key_size, key.unpacked_size,
+                         (int32_t)(bl_big_endian(tail + 4, 4) - (uint64_t)key.key_size),
+                         (int32_t)bl_big_endian(tail, 4)};
+  return BL_OK;
 }
 
 /* In words of two bytes, which the compiler can vectorise for any processor. */

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "scratch.h"
+#include "shim/root.h"
 
 /* In ROOT's notation: zstd, at level 1. */
 enum { BL_ROOT_COMPRESSION = 501 };
@@ -17,7 +18,8 @@ typedef struct bl_key_header {
   int64_t position;
 } bl_key_header;
 
-enum { BL_KEY_HEADER_SIZE = 26 };
+/* A basket's key ends with its number of entries, the end of its data, and a flag. */
+enum { BL_KEY_HEADER_SIZE = 26, BL_KEY_TAIL = 9 };
 
 static inline uint64_t bl_big_endian(const uint8_t *bytes, size_t size) {
   uint64_t value = 0;
@@ -26,6 +28,9 @@ static inline uint64_t bl_big_endian(const uint8_t *bytes, size_t size) {
 }
 
 bl_key_header bl_key_header_of(const uint8_t *bytes);
+/* The contents of a basket's record, which was read from that place. */
+BL_MUST_USE bl_status bl_basket_of(const uint8_t *record, int64_t position, int64_t size,
+                                   bl_tpacked *basket, bl_error *error);
 /* Copies `count` numbers of `width` bytes to or from a file's order. Neither need be aligned. */
 void bl_swap_numbers(void *restrict to, const void *restrict from, size_t count, size_t width);
 

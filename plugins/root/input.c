@@ -1,8 +1,6 @@
 #include "input.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "beamlet/param.h"
 #include "blocks.h"
@@ -20,21 +18,9 @@ static bool is_among(const char *word, const char *const *words) {
   return *words != NULL;
 }
 
-bl_status bl_root_input_read(const bl_root_input *input, int64_t position, size_t size,
-                             uint8_t *bytes, bl_error *error) {
-  for (size_t done = 0; done < size;) {
-    ssize_t count =
-        pread(input->local.descriptor, bytes + done, size - done, position + (off_t)done);
-    if (count < 0) return BL_FAIL(error, BL_ERR_INPUT, "cannot read: %s", strerror(errno));
-    if (count == 0) return BL_FAIL(error, BL_ERR_INPUT, "the file is truncated");
-    done += (size_t)count;
-  }
-  return BL_OK;
-}
-
 static bl_status peek(bl_root_input *input, long long position, uint8_t *bytes, bl_error *error) {
   if (input->local.descriptor >= 0) {
-    return bl_root_input_read(input, position, HEADER_SIZE, bytes, error);
+    return bl_infile_read(&input->local, position, HEADER_SIZE, bytes, error);
   }
   return bl_tfile_read(input->file, &position, &(int32_t){HEADER_SIZE}, 1, bytes, error);
 }
@@ -114,7 +100,7 @@ bl_status bl_root_input_choose(const bl_root_input *input, const char *name, con
   const char *wanted = name ? name + strspn(name, "/") : "Events";
   size_t n_candidates = 0;
   for (const bl_tkey *key = input->trees; key < input->trees + input->n_trees; key++) {
-    bool exact = strcmp(key->path, wanted) == 0;
+    bool exact = strcmp(key->path, wanted) == 0 || (name && strcmp(name, BL_FIRST_TREE) == 0);
     if (!exact && (name || is_among(key->path, NOT_EVENTS))) continue;
     *tree = key;
     if (exact) return BL_OK;

@@ -25,9 +25,6 @@ void bl_root_input_free(bl_root_input *input);
 /* Finds the tree of that name, or with NULL the one that holds the events. */
 BL_MUST_USE bl_status bl_root_input_choose(const bl_root_input *input, const char *name,
                                            const bl_tkey **tree, bl_error *error);
-/* For a local file, on any thread. */
-BL_MUST_USE bl_status bl_root_input_read(const bl_root_input *input, int64_t position, size_t size,
-                                         uint8_t *bytes, bl_error *error);
 
 static inline bool bl_is_ntuple(const bl_tkey *key) {
   return strcmp(key->class_name, "ROOT::RNTuple") == 0;
@@ -38,5 +35,8 @@ BL_MUST_USE bl_status bl_tree_reader_new(bl_root_input *input, const char *path,
                                          bl_error *error);
 BL_MUST_USE bl_status bl_ntuple_reader_new(bl_root_input *input, const char *path,
                                            bl_reader **reader, bl_error *error);
+/* The first takes either kind of reader. */
+size_t bl_root_group_starts(bl_reader *reader, bl_arena *arena, const int64_t **starts);
+size_t bl_ntuple_group_starts(bl_reader *reader, bl_arena *arena, const int64_t **starts);
 
 #endif

@@ -180,3 +180,11 @@ bl_status bl_ntuple_reader_new(bl_root_input *input, const char *path, bl_reader
   r->base.n_branches = r->schema.n_branches;
   return BL_OK;
 }
+
+size_t bl_ntuple_group_starts(bl_reader *reader, bl_arena *arena, const int64_t **starts) {
+  const bl_nlayout *layout = &((ntuple_reader *)reader)->layout;
+  int64_t *firsts = BL_NEW(arena, int64_t, layout->n_clusters);
+  for (size_t i = 0; i < layout->n_clusters; i++) firsts[i] = layout->clusters[i].first;
+  *starts = firsts;
+  return layout->n_clusters;
+}

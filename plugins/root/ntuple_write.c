@@ -8,6 +8,7 @@ typedef struct ntuple_writer {
   bl_root_output output;
   bl_nwriter *writer;
   bl_nvalues *fields;
+  size_t n_put; /* pages of the cluster being copied */
 } ntuple_writer;
 
 static bl_status flush(bl_gather *gather, bl_error *error) {
@@ -17,7 +18,30 @@ static bl_status flush(bl_gather *gather, bl_error *error) {
     w->fields[i].offsets = w->output.flats[i].offsets;
     w->fields[i].data = w->output.flats[i].data;
   }
-  return bl_nwriter_write(w->writer, w->fields, gather->n_events, error);
+  return bl_nwriter_write(w->writer, w->fields, gather->n_events, &gather->written, error);
+}
+
+static bl_status list_pages(bl_root_output *output, bl_root_input *input, const bl_tkey *key,
+                            bl_chunks *chunks, bl_error *error) {
+  bl_ntuple *ntuple = NULL;
+  BL_TRY(bl_ntuple_open(input->name, key->path, &ntuple, error));
+  bl_status status = bl_nwriter_list(((ntuple_writer *)output)->writer, ntuple, chunks, error);
+  bl_ntuple_free(ntuple);
+  return status;
+}
+
+static bl_status put(bl_gather *gather, bl_chunk *chunk, const uint8_t *bytes, bl_error *error) {
+  ntuple_writer *w = (ntuple_writer *)gather;
+  w->n_put++;
+  return bl_nwriter_put(w->writer, chunk, bytes, error);
+}
+
+/* ROOT tells where pages lie only once their cluster is complete. */
+static bl_status end_group(bl_gather *gather, int64_t n_events, bl_error *error) {
+  ntuple_writer *w = (ntuple_writer *)gather;
+  gather->written.count -= w->n_put;
+  w->n_put = 0;
+  return bl_nwriter_end_cluster(w->writer, n_events, &gather->written, error);
 }
 
 static bl_status finish(bl_writer *base, bl_error *error) {
@@ -47,8 +71,12 @@ bl_status bl_ntuple_writer_new(const bl_writer_spec *spec, bl_writer **writer, b
   bl_arena *arena = bl_arena_new();
   ntuple_writer *w = BL_NEW(arena, ntuple_writer, 1);
   bl_root_output *o = &w->output;
-  o->gather =
-      (bl_gather){.base = {.finish = finish, .free = writer_free}, .arena = arena, .flush = flush};
+  o->gather = (bl_gather){.base = {.finish = finish, .free = writer_free},
+                          .arena = arena,
+                          .flush = flush,
+                          .put = put,
+                          .end_group = end_group};
+  o->list = list_pages;
   *writer = &o->gather.base;
   BL_TRY(bl_root_output_init(o, spec, error));
   w->fields = BL_NEW(arena, bl_nvalues, o->n_flats);

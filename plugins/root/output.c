@@ -76,6 +76,21 @@ static bl_status list_flats(bl_root_output *o, bl_error *error) {
   return BL_OK;
 }
 
+static bl_status list(bl_gather *gather, const char *path, bl_chunks *chunks, bl_error *error) {
+  bl_root_output *o = (bl_root_output *)gather;
+  bl_root_input *input = NULL;
+  const bl_tkey *key = NULL;
+  BL_TRY(bl_root_input_new(path, &input, error));
+  bl_status status = bl_root_input_choose(input, gather->spec->tree, &key, error);
+  if (status == BL_OK) {
+    status = bl_is_ntuple(key) == gather->spec->rntuple
+                 ? o->list(o, input, key, chunks, error)
+                 : BL_FAIL(error, BL_ERR_INPUT, BL_REWRITTEN);
+  }
+  bl_root_input_free(input);
+  return status;
+}
+
 bl_status bl_root_output_init(bl_root_output *o, const bl_writer_spec *spec, bl_error *error) {
   bl_arena *arena = o->gather.arena;
   o->folder = -1;
@@ -83,6 +98,7 @@ bl_status bl_root_output_init(bl_root_output *o, const bl_writer_spec *spec, bl_
     return BL_FAIL(error, BL_ERR_CONFIG, "a tree cannot be named '%s'", spec->tree);
   }
   o->gather.limit = CLUSTER_BYTES;
+  o->gather.list = list;
   o->folder = open(dirname(bl_arena_printf(arena, "%s", spec->path)), O_PATH | O_CLOEXEC);
   if (o->folder < 0) return BL_FAIL(error, BL_ERR_OUTPUT, "cannot create: %s", strerror(errno));
   BL_TRY(bl_gather_init(&o->gather, spec, error));

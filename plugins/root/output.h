@@ -3,7 +3,7 @@
 #define BEAMLET_ROOT_OUTPUT_H
 
 #include "gather.h"
-#include "shim/root.h"
+#include "input.h"
 
 /* A top-level branch or field, such as nJet or Jet_pt. */
 typedef struct bl_flat {
@@ -21,15 +21,19 @@ typedef struct bl_flat {
 } bl_flat;
 
 /* A writer puts this first in a struct of its own. */
-typedef struct bl_root_output {
+typedef struct bl_root_output bl_root_output;
+struct bl_root_output {
   bl_gather gather;
   int folder; /* a descriptor */
   bl_tfile *file;
   bl_flat *flats; /* each counter comes before what it counts */
   size_t n_flats;
-} bl_root_output;
+  /* The gather's `list`, for a tree of the writer's kind. */
+  bl_status (*list)(bl_root_output *output, bl_root_input *input, const bl_tkey *key,
+                    bl_chunks *chunks, bl_error *error);
+};
 
-/* The caller has set the gather's `arena` and `flush`. Release it even after a failure. */
+/* The caller has set `arena` and the callbacks. Release it even after a failure. */
 BL_MUST_USE bl_status bl_root_output_init(bl_root_output *output, const bl_writer_spec *spec,
                                           bl_error *error);
 /* Points the flats at the events that have been gathered. */

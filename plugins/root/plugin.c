@@ -37,7 +37,11 @@ static bl_status writer_new(const bl_writer_spec *spec, bl_writer **writer, bl_e
   return status;
 }
 
-static const bl_format ROOT = {
-    .name = "root", .writer_new = writer_new, .tree_reader_new = reader_new, .needs_fill = true};
+static const bl_format ROOT = {.name = "root",
+                               .writer_new = writer_new,
+                               .tree_reader_new = reader_new,
+                               .needs_fill = true,
+                               .group_starts = bl_root_group_starts,
+                               BL_GATHER_MEMBERS};
 
 BL_PLUGIN({BL_FORMAT, &ROOT});

@@ -5,8 +5,7 @@
 #include "beamlet/element.h"
 #include "blocks.h"
 
-/* A basket's key ends with its number of entries, the end of its data, and a flag. */
-enum { KEY_TAIL = 9, DEFAULT_BITS = 12 };
+enum { DEFAULT_BITS = 12 };
 
 static bl_status reserve(bl_scratch *scratch, size_t size, bl_error *error) {
   return bl_scratch_reserve(scratch, size, BL_ERR_INPUT, error);
@@ -65,7 +64,7 @@ bl_status bl_tree_column_plan(bl_tree_column *c, const bl_root_input *input, int
     if (wanted->loaded) {
       BL_TRY_IN(load(c, wanted, error), error, "basket %d", i);
       at += wanted->basket.size;
-    } else if (place->position < 0 || place->size < BL_KEY_HEADER_SIZE + KEY_TAIL ||
+    } else if (place->position < 0 || place->size < BL_KEY_HEADER_SIZE + BL_KEY_TAIL ||
                place->position > input->size - place->size) {
       return BL_DAMAGED(error, "basket %d lies outside it", i);
     } else if (input->local.descriptor < 0) {
@@ -77,17 +76,13 @@ bl_status bl_tree_column_plan(bl_tree_column *c, const bl_root_input *input, int
 
 static bl_status unpack(bl_tree_column *c, const bl_tplace *place, const uint8_t *record,
                         bl_error *error) {
-  bl_key_header key = bl_key_header_of(record);
-  if (key.size != place->size || key.position != place->position || key.key_size > key.size ||
-      key.key_size < BL_KEY_HEADER_SIZE + KEY_TAIL || key.unpacked_size < 0) {
-    return BL_DAMAGED(error, "a basket's header is wrong");
-  }
-  const uint8_t *packed = record + key.key_size, *tail = packed - KEY_TAIL;
-  size_t size = (size_t)(key.size - key.key_size), unpacked_size = (size_t)key.unpacked_size;
+  bl_tpacked stored;
+  BL_TRY(bl_basket_of(record, place->position, place->size, &stored, error));
+  const uint8_t *packed = stored.bytes;
+  size_t size = (size_t)stored.size, unpacked_size = (size_t)stored.unpacked_size;
   BL_TRY(reserve(&c->unpacked, unpacked_size, error));
-  c->basket =
-      (bl_basket){c->unpacked.bytes, unpacked_size, bl_big_endian(tail + 4, 4) - key.key_size,
-                  key.key_size, (int32_t)bl_big_endian(tail, 4)};
+  c->basket = (bl_basket){c->unpacked.bytes, unpacked_size, (size_t)stored.data_size,
+                          place->size - stored.size, stored.n_entries};
   if (size != unpacked_size) {
     return bl_blocks_unpack(packed, size, c->unpacked.bytes, unpacked_size, error);
   }
@@ -118,7 +113,7 @@ static bl_status open_basket(bl_tree_column *c, const bl_root_input *input, cons
     bl_scratch record = {0};
     BL_TRY(reserve(&record, (size_t)place->size, error));
     bl_status status =
-        bl_root_input_read(input, place->position, (size_t)place->size, record.bytes, error);
+        bl_infile_read(&input->local, place->position, (size_t)place->size, record.bytes, error);
     if (status == BL_OK) status = unpack(c, place, record.bytes, error);
     bl_scratch_release(&record);
     BL_TRY(status);

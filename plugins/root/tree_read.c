@@ -15,6 +15,8 @@ typedef struct request {
 typedef struct tree_reader {
   bl_reader base;
   bl_root_input *input;
+  bl_tleaf *leaves;
+  size_t n_leaves;
   bl_tree_schema schema;
 
   bl_workers *workers;
@@ -124,19 +126,23 @@ bl_status bl_tree_reader_new(bl_root_input *input, const char *path, bl_reader *
   *r = (tree_reader){.base = {.start = start, .next = next, .free = reader_free}, .input = input};
   *reader = &r->base;
   bl_ttree *tree = NULL;
-  bl_tleaf *leaves = NULL;
-  size_t n_leaves = 0;
   BL_TRY(bl_ttree_open(input->file, path, &tree, &r->base.n_events, error));
   if (r->base.n_events < 0) return BL_DAMAGED(error, "its number of entries is negative");
-  BL_TRY(bl_ttree_leaves(tree, input->arena, &leaves, &n_leaves, error));
+  BL_TRY(bl_ttree_leaves(tree, input->arena, &r->leaves, &r->n_leaves, error));
   /* A tree whose branches were filled one by one may say that it is empty. */
-  for (size_t i = 0; r->base.n_events == 0 && i < n_leaves; i++) {
-    if (bl_tbranch_baskets(leaves[i].branch, input->arena).n_entries == 0) continue;
+  for (size_t i = 0; r->base.n_events == 0 && i < r->n_leaves; i++) {
+    if (bl_tbranch_baskets(r->leaves[i].branch, input->arena).n_entries == 0) continue;
     return BL_FAIL(error, BL_ERR_INPUT, "it has no entries, but its branch %s has some",
-                   leaves[i].branch_name);
+                   r->leaves[i].branch_name);
   }
-  r->schema = bl_tree_schema_of(leaves, n_leaves, input->arena);
+  r->schema = bl_tree_schema_of(r->leaves, r->n_leaves, input->arena);
   r->base.branches = r->schema.branches;
   r->base.n_branches = r->schema.n_branches;
   return BL_OK;
+}
+
+size_t bl_root_group_starts(bl_reader *reader, bl_arena *arena, const int64_t **starts) {
+  if (reader->next != next) return bl_ntuple_group_starts(reader, arena, starts);
+  const tree_reader *r = (tree_reader *)reader;
+  return bl_tree_clusters(r->leaves, r->n_leaves, arena, starts);
 }

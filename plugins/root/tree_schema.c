@@ -178,3 +178,25 @@ bl_tree_schema bl_tree_schema_of(const bl_tleaf *leaves, size_t n_leaves, bl_are
   }
   return schema;
 }
+
+size_t bl_tree_clusters(const bl_tleaf *leaves, size_t n_leaves, bl_arena *arena,
+                        const int64_t **starts) {
+  int64_t *common = NULL;
+  size_t count = 0;
+  for (const bl_tleaf *leaf = leaves; leaf < leaves + n_leaves; leaf++) {
+    bl_tbaskets baskets = bl_tbranch_baskets(leaf->branch, arena);
+    if (baskets.n_written == 0) continue;
+    if (!common) {
+      for (int i = 0; i < baskets.n_written; i++)
+        *BL_PUSH(arena, common, count) = baskets.places[i].first;
+    }
+    size_t n_kept = 0;
+    for (size_t i = 0, b = 0; i < count; i++) {
+      while (b < (size_t)baskets.n_written && baskets.places[b].first < common[i]) b++;
+      if (baskets.places[b].first == common[i]) common[n_kept++] = common[i];
+    }
+    count = n_kept;
+  }
+  *starts = common;
+  return count;
+}

@@ -25,5 +25,9 @@ typedef struct bl_tree_schema {
 } bl_tree_schema;
 
 bl_tree_schema bl_tree_schema_of(const bl_tleaf *leaves, size_t n_leaves, bl_arena *arena);
+/* The entries at which every branch begins a basket, in rising order. Unlike the clusters that a
+ * tree declares, these are right whatever program wrote it. */
+size_t bl_tree_clusters(const bl_tleaf *leaves, size_t n_leaves, bl_arena *arena,
+                        const int64_t **starts);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "blocks.h"
 #include "output.h"
+#include "tree_schema.h"
 #include "types.h"
 
 enum { BASKET_BYTES = 256 << 10, MOST_BYTES = 1000 << 20 };
@@ -11,7 +12,9 @@ enum { BASKET_BYTES = 256 << 10, MOST_BYTES = 1000 << 20 };
 typedef struct branch {
   const bl_flat *flat;
   bl_tbranch *handle;
+  const char *leaf; /* as in "Jet_pt[nJet]/F" */
   int32_t key_size;
+  int64_t most_rows; /* that a counter has in the cluster */
 } branch;
 
 typedef struct basket {
@@ -101,19 +104,33 @@ static int64_t most_rows(const bl_field *field, int64_t n_events) {
   return most;
 }
 
+/* A chunk is a basket with its key. A counter's first fact is no less than its largest value. */
+static bl_status store(tree_writer *w, const bl_tpacked *packed, bl_chunk *chunk, bl_error *error) {
+  const branch *b = &w->branches[chunk->column];
+  if (b->flat->is_counter) bl_tbranch_raise_maximum(b->handle, chunk->facts[0]);
+  chunk->size = b->key_size + packed->size;
+  return bl_tbranch_append(b->handle, packed, &chunk->position, error);
+}
+
+static bl_status end_group(bl_gather *gather, int64_t n_events, bl_error *error) {
+  tree_writer *w = (tree_writer *)gather;
+  return bl_ttree_end_cluster(w->tree, w->n_entries += n_events, error);
+}
+
 static bl_status write_cluster(tree_writer *w, bl_error *error) {
   int64_t n_events = w->output.gather.n_events;
   BL_TRY(bl_root_output_flatten(&w->output, error));
-  for (const branch *b = w->branches; b < w->branches + w->output.n_flats; b++) {
+  for (branch *b = w->branches; b < w->branches + w->output.n_flats; b++) {
     BL_TRY(cut_baskets(w, b, error));
-    if (b->flat->is_counter)
-      bl_tbranch_raise_maximum(b->handle, most_rows(b->flat->field, n_events));
+    if (b->flat->is_counter) b->most_rows = most_rows(b->flat->field, n_events);
   }
   BL_TRY(bl_parallel(w->output.gather.spec->workers, w->n_baskets, pack_basket, w, error));
   for (const basket *b = w->baskets; b < w->baskets + w->n_baskets; b++) {
-    BL_TRY(bl_tbranch_append(b->branch->handle, &b->packed, error));
+    bl_chunk chunk = {.column = b->branch - w->branches, .facts = {b->branch->most_rows}};
+    BL_TRY(store(w, &b->packed, &chunk, error));
+    bl_chunks_add(&w->output.gather.written, chunk);
   }
-  return bl_ttree_end_cluster(w->tree, w->n_entries += n_events, error);
+  return end_group(&w->output.gather, n_events, error);
 }
 
 static bl_status flush(bl_gather *gather, bl_error *error) {
@@ -121,6 +138,56 @@ static bl_status flush(bl_gather *gather, bl_error *error) {
   bl_status status = write_cluster(w, error);
   while (w->n_baskets) bl_scratch_release(&w->baskets[--w->n_baskets].memory);
   return status;
+}
+
+static bl_status put(bl_gather *gather, bl_chunk *chunk, const uint8_t *bytes, bl_error *error) {
+  tree_writer *w = (tree_writer *)gather;
+  bl_tpacked packed;
+  BL_TRY(bl_basket_of(bytes, chunk->position, chunk->size, &packed, error));
+  if (chunk->size - packed.size != w->branches[chunk->column].key_size || packed.n_entries < 1) {
+    return BL_FAIL(error, BL_ERR_INPUT, BL_REWRITTEN);
+  }
+  return store(w, &packed, chunk, error);
+}
+
+/* A leaf's title is its description without the type's letter. */
+static bool same_leaf(const branch *b, const bl_tleaf *leaf) {
+  size_t length = strlen(leaf->title);
+  return length + 2 == strlen(b->leaf) && strncmp(b->leaf, leaf->title, length) == 0 &&
+         bl_root_dtype(leaf->type_name, strlen(leaf->type_name)) == b->flat->type.dtype &&
+         !leaf->elsewhere;
+}
+
+static bl_status list_baskets(bl_root_output *o, bl_root_input *input, const bl_tkey *key,
+                              bl_chunks *chunks, bl_error *error) {
+  bl_ttree *tree = NULL;
+  bl_tleaf *leaves = NULL;
+  size_t n = 0;
+  int64_t n_entries = 0;
+  BL_TRY(bl_ttree_open(input->file, key->path, &tree, &n_entries, error));
+  BL_TRY(bl_ttree_leaves(tree, input->arena, &leaves, &n, error));
+  bl_tbaskets *left = BL_NEW(input->arena, bl_tbaskets, n);
+  bool same = n == o->n_flats;
+  for (size_t i = 0; same && i < n; i++) {
+    left[i] = bl_tbranch_baskets(leaves[i].branch, input->arena);
+    same = same_leaf(&((tree_writer *)o)->branches[i], &leaves[i]) &&
+           left[i].places[0].first == 0 && left[i].places[left[i].n_written].first == n_entries;
+  }
+  if (!same) return BL_FAIL(error, BL_ERR_INPUT, BL_REWRITTEN);
+  const int64_t *starts = NULL;
+  size_t n_clusters = bl_tree_clusters(leaves, n, input->arena, &starts);
+  for (size_t c = 0; c < n_clusters; c++) {
+    int64_t end = c + 1 < n_clusters ? starts[c + 1] : n_entries;
+    for (size_t i = 0; i < n; i++) {
+      for (; left[i].n_written && left[i].places->first < end; left[i].n_written--) {
+        const bl_tplace *place = left[i].places++;
+        bl_chunks_add(chunks, (bl_chunk){(int64_t)i, place->position, place->size,
+                                         .facts = {leaves[i].maximum}});
+      }
+    }
+    bl_chunks_end_group(chunks, end - starts[c]);
+  }
+  return BL_OK;
 }
 
 static bl_status finish(bl_writer *base, bl_error *error) {
@@ -147,16 +214,21 @@ bl_status bl_tree_writer_new(const bl_writer_spec *spec, bl_writer **writer, bl_
   bl_arena *arena = bl_arena_new();
   tree_writer *w = BL_NEW(arena, tree_writer, 1);
   bl_root_output *o = &w->output;
-  o->gather =
-      (bl_gather){.base = {.finish = finish, .free = writer_free}, .arena = arena, .flush = flush};
+  o->gather = (bl_gather){.base = {.finish = finish, .free = writer_free},
+                          .arena = arena,
+                          .flush = flush,
+                          .put = put,
+                          .end_group = end_group};
+  o->list = list_baskets;
   *writer = &o->gather.base;
   BL_TRY(bl_root_output_init(o, spec, error));
   BL_TRY(bl_ttree_create(o->file, spec->tree, &w->tree, error));
   w->branches = BL_NEW(arena, branch, o->n_flats);
   for (size_t i = 0; i < o->n_flats; i++) {
     branch *b = &w->branches[i];
-    const char *name = (b->flat = &o->flats[i])->name, *leaf = leaf_of(b->flat, arena);
-    BL_TRY_IN(bl_ttree_add_branch(w->tree, name, leaf, &b->handle, &b->key_size, error), error,
+    const char *name = (b->flat = &o->flats[i])->name;
+    b->leaf = leaf_of(b->flat, arena);
+    BL_TRY_IN(bl_ttree_add_branch(w->tree, name, b->leaf, &b->handle, &b->key_size, error), error,
               "branch %s", name);
   }
   return BL_OK;

@@ -1,6 +1,5 @@
 """A file under its final name is complete, and nothing else is ever replaced."""
 
-import signal
 import subprocess
 import time
 
@@ -86,15 +85,6 @@ def test_sinks_keep_and_drop_by_pattern(cli):
     assert output(cli).fields == ["Jet", "event"]
     assert output(cli).Jet.fields == ["phi", "pt"]
     assert "5 events, 2 columns" in cli("inspect", "rest.PARQUET").stdout
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_stopped_job_leaves_nothing(cli, stop):
-    process = start_writing(cli)
-    process.send_signal(stop)
-    assert b"nothing was written" in process.communicate(timeout=30)[1]
-    assert process.returncode == -stop
-    assert names(cli) == ["job.yaml"]
 
 
 def test_a_killed_job_leaves_only_its_work_folder_and_blocks_nobody(cli):

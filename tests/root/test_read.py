@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import signal
 import time
 from pathlib import Path
 
@@ -349,12 +348,12 @@ def test_signals_and_threads_are_the_jobs_own(cli):
     def running(to):
         endless = job([], to) | {"source": {"type": "toy", "events": 10**12}}
         process = cli.start(endless, "--threads", 2)
-        while sum(f.stat().st_size for f in cli.folder.glob(".*.beamlet/*")) < 10**5:
+        while sum(f.stat().st_size for f in cli.folder.glob(f".{to}.beamlet/*")) < 10**5:
             assert process.poll() is None
             time.sleep(0.01)
         status = "".join(Path(f"/proc/{process.pid}/status").read_text() for _ in range(10_000))
         process.terminate()
-        assert process.wait() == -signal.SIGTERM and not (cli.folder / to).exists()
+        assert process.wait() == 85 and not (cli.folder / to).exists()
         return set(re.findall(r"^(?:SigCgt|SigIgn|Threads).*", status, re.MULTILINE))
 
     assert running("out.root") == running("out.parquet")

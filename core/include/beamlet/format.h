@@ -100,6 +100,8 @@ typedef struct bl_writer_spec {
 /* Whether a path is like root://host/file. */
 BL_API bool bl_is_url(const char *path);
 
+#define BL_FIRST_TREE "/"
+
 /* Reading fails with BL_ERR_INPUT, and writing with BL_ERR_OUTPUT. */
 typedef struct bl_format {
   const char *name; /* the file extension, in lower case and without its dot */
@@ -109,10 +111,21 @@ typedef struct bl_format {
   bl_status (*inspect)(const char *path, FILE *out, bl_error *error);
   bl_status (*inspect_json)(const char *path, FILE *out, bl_error *error);
   /* In place of reader_new, in a format that has trees. With NULL for `tree` it reads the usual
-   * one. `path` may be a URL. */
+   * one, and with BL_FIRST_TREE the first that was written. `path` may be a URL. */
   bl_status (*tree_reader_new)(const char *path, const char *tree, bl_reader **reader,
                                bl_trees *trees, bl_error *error);
   bool needs_fill; /* it cannot hold a missing value, so its writer is given none */
+  /* Optional. The events at which a reader's row groups or clusters begin, in rising order. */
+  size_t (*group_starts)(bl_reader *reader, bl_arena *arena, const int64_t **starts);
+
+  /* Optional, for checkpoints. Writes to `state` what `restore` needs, beside the file as it is
+   * now, and goes on. Those bytes of the file never change, and the core syncs them. */
+  bl_status (*save)(bl_writer *writer, FILE *state, bl_error *error);
+  /* Before any events: takes over those of an unfinished file with the same branches, which stays
+   * as it is. It reads from `state` exactly what `save` wrote. */
+  bl_status (*restore)(bl_writer *writer, const char *path, FILE *state, bl_error *error);
+  /* Optional, for merging. Appends the events of a file that was written with the same spec. */
+  bl_status (*append)(bl_writer *writer, const char *path, bl_error *error);
 } bl_format;
 
 /* For a module that reads a file of its own: opens it in the format that its extension picks. */

@@ -27,25 +27,57 @@ typedef struct bl_job_options {
   /* Called a few times a second while events flow, by one thread at a time. */
   void (*progress)(void *context, int64_t done, int64_t total, double seconds);
   void *progress_context;
+  /* Runs one of `n_shards` parts of the job, counted from 0. */
+  int64_t shard, n_shards;
+  /* Stops with a checkpoint this long after bl_job_new, though not before one batch is done. */
+  double max_seconds;
 } bl_job_options;
 
 BL_API const char *bl_version(void);
 
-/* Reads and checks the job file, opens its inputs, loads its models and plans it. */
+/* Reads and checks the job file, opens its inputs, loads its models and plans it. If an earlier run
+ * has left a checkpoint, the job resumes from it. `path` may be the folder of a submission. */
 BL_API BL_MUST_USE bl_status bl_job_new(const char *path, const bl_job_options *options,
                                         bl_job **job, bl_error *error);
-/* Removes whatever is unfinished. Takes NULL. */
+/* Removes whatever is unfinished, but for a checkpoint. Takes NULL. */
 BL_API void bl_job_free(bl_job *job);
 
 /* Prints the plan, as text or as a Graphviz graph. */
 BL_API void bl_job_print_plan(const bl_job *job, bool dot, FILE *out);
 /* Runs the job, once. The calling thread is one of its threads. */
 BL_API BL_MUST_USE bl_status bl_job_run(bl_job *job, bl_error *error);
-/* Makes bl_job_run return BL_ERR_STOPPED soon. Safe in a signal handler. */
+/* Makes bl_job_run return BL_ERR_STOPPED once the batches in flight are done, with a checkpoint if
+ * the job can take one. Safe in a signal handler. */
 BL_API void bl_job_stop(bl_job *job);
+/* Whether the process may end instead of waiting for that, at the cost of the batches since the
+ * last checkpoint. Past `max_seconds`, only if it has taken one. Safe in a signal handler. */
+BL_API bool bl_job_may_exit(const bl_job *job);
+/* Why the job takes no checkpoints, or NULL. */
+BL_API const char *bl_job_why_no_checkpoints(const bl_job *job);
+/* What has become of an earlier run's checkpoint, or NULL if there was none. */
+BL_API const char *bl_job_notice(const bl_job *job);
 /* After a run that succeeded: the report as JSON, which the job owns, and its summary. */
 BL_API const char *bl_job_report(const bl_job *job);
 BL_API void bl_job_print_summary(const bl_job *job, FILE *out);
+
+enum { BL_MAX_SHARDS = 100000 };
+
+typedef struct bl_submit_options {
+  const char *to;   /* "slurm" or "condor"; NULL for that of the earlier submission */
+  int64_t n_shards; /* likewise with 0 */
+  bool dry_run;
+  const char *program; /* the `beamlet` command, as the nodes see it */
+} bl_submit_options;
+
+/* Checks a job, freezes it, and submits those of its shards that are neither done nor queued. */
+BL_API BL_MUST_USE bl_status bl_submit(const char *path, const bl_job_options *options,
+                                       const bl_submit_options *how, FILE *out, bl_error *error);
+/* Prints how far a job's shards are. */
+BL_API BL_MUST_USE bl_status bl_print_status(const char *path, const bl_job_options *options,
+                                             bool json, FILE *out, bl_error *error);
+/* Joins what all shards of a job have written for one sink, histogram or report. */
+BL_API BL_MUST_USE bl_status bl_merge(const char *output, const char *const *paths, size_t n_paths,
+                                      bool overwrite, FILE *out, bl_error *error);
 
 /* Zero is the default of every member. */
 typedef struct bl_inspect_options {

@@ -179,6 +179,10 @@ BL_API void bl_setup_note(bl_setup *setup, const char *key, const char *format, 
     BL_PRINTF(3, 4);
 /* Adds a count of the module's own to the report and the summary. */
 BL_API bl_counter bl_setup_counter(bl_setup *setup, const char *name);
+/* Has checkpoints save and restore memory that `collect` changes, which must hold no pointers. A
+ * job takes none unless each module with `collect` or `finish` has called this, if only for 0
+ * bytes. */
+BL_API void bl_setup_keep(bl_setup *setup, void *data, size_t bytes);
 /* Gives the object that the job's modules on one device share under `key`. If `*object` is NULL,
  * the caller makes it and stores it there; the job frees it with `release` after all modules are
  * gone. */

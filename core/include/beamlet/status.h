@@ -19,7 +19,7 @@ typedef enum bl_status {
   BL_ERR_MODULE = 4,
   BL_ERR_DEVICE = 5,
   BL_ERR_OUTPUT = 6,
-  BL_ERR_STOPPED = 130
+  BL_ERR_STOPPED = 85
 } bl_status;
 
 typedef struct bl_error {

@@ -56,6 +56,27 @@ bl_status bl_arrow_compress(const uint8_t *from, const size_t *part_sizes, size_
   });
 }
 
+namespace {
+
+arrow::ipc::IpcReadOptions unthreaded() {
+  auto options = arrow::ipc::IpcReadOptions::Defaults();
+  options.use_threads = false;
+  options.memory_pool = bl::pool();
+  return options;
+}
+
+constexpr int64_t MAGIC_SIZE = 8;
+
+// The next record batch, or null at the end.
+arrow::Result<std::unique_ptr<arrow::ipc::Message>> next_batch(arrow::io::InputStream *from) {
+  for (;;) {
+    ARROW_ASSIGN_OR_RAISE(auto message, arrow::ipc::ReadMessage(from, bl::pool()));
+    if (!message || message->type() == arrow::ipc::MessageType::RECORD_BATCH) return message;
+  }
+}
+
+} // namespace
+
 struct bl_ipc_input {
   std::shared_ptr<arrow::Buffer> bytes;
   bool is_stream;
@@ -113,10 +134,8 @@ struct bl_ipc_input {
   Status open() {
     next = 0;
     auto source = std::make_shared<arrow::io::BufferReader>(bytes);
-    auto options = arrow::ipc::IpcReadOptions::Defaults();
-    options.use_threads = false;
+    auto options = unthreaded();
     options.ensure_alignment = arrow::ipc::Alignment::kDataTypeSpecificAlignment;
-    options.memory_pool = bl::pool();
     options.included_fields = fields;
     if (is_stream) return arrow::ipc::RecordBatchStreamReader::Open(source, options).Value(&stream);
     ARROW_ASSIGN_OR_RAISE(picked, arrow::ipc::RecordBatchFileReader::Open(source, options));
@@ -142,7 +161,7 @@ bl_status bl_ipc_input_new(const uint8_t *bytes, int64_t size, bool is_stream, b
   return bl::guard(BL_ERR_INPUT, CUT_OR_DAMAGED, error, [&] {
     bl_ipc_input *self = *input = new bl_ipc_input{arrow::Buffer::Wrap(bytes, size), is_stream};
     ARROW_RETURN_NOT_OK(self->open());
-    ARROW_RETURN_NOT_OK(self->scanned.Seek(is_stream ? 0 : 8)); // past a file's magic
+    ARROW_RETURN_NOT_OK(self->scanned.Seek(is_stream ? 0 : MAGIC_SIZE));
     *n_listed = is_stream ? 0 : self->picked->num_record_batches();
     if (!is_stream) {
       auto options = arrow::ipc::IpcReadOptions::Defaults();
@@ -172,8 +191,7 @@ bl_status bl_ipc_input_scan(bl_ipc_input *input, int64_t *n_events, bl_error *er
     }
     // Given a schema without fields, Arrow decodes nothing.
     arrow::ipc::DictionaryMemo none;
-    auto options = arrow::ipc::IpcReadOptions::Defaults();
-    options.use_threads = false;
+    auto options = unthreaded();
     ARROW_ASSIGN_OR_RAISE(
         auto batch,
         arrow::ipc::ReadRecordBatch(*message, arrow::schema(arrow::FieldVector()), &none, options));
@@ -225,8 +243,7 @@ bl_status bl_ipc_input_find(bl_ipc_input *input, const int *const *paths, size_t
 
     arrow::ipc::DictionaryMemo none;
     arrow::io::BufferReader body(message->body());
-    auto options = arrow::ipc::IpcReadOptions::Defaults();
-    options.use_threads = false;
+    auto options = unthreaded();
     options.included_fields = input->fields;
     auto found = arrow::ipc::ReadRecordBatch(*metadata, input->stored, &none, options, &body);
     if (!found.ok())
@@ -274,6 +291,15 @@ struct bl_ipc_output {
   std::shared_ptr<arrow::Schema> schema;
   std::shared_ptr<arrow::io::OutputStream> stream;
   std::shared_ptr<arrow::ipc::RecordBatchWriter> writer;
+
+  Status write(const arrow::RecordBatch &batch, bl_chunk *chunk) {
+    ARROW_ASSIGN_OR_RAISE(const int64_t before, stream->Tell());
+    ARROW_RETURN_NOT_OK(writer->WriteRecordBatch(batch));
+    ARROW_ASSIGN_OR_RAISE(const int64_t after, stream->Tell());
+    chunk->position = std::max(before, MAGIC_SIZE);
+    chunk->size = after - chunk->position;
+    return stream->Flush();
+  }
 };
 
 bl_status bl_ipc_output_new(const char *path, const ArrowSchema *schema, bl_ipc_output **output,
@@ -294,11 +320,46 @@ bl_status bl_ipc_output_new(const char *path, const ArrowSchema *schema, bl_ipc_
   });
 }
 
-bl_status bl_ipc_output_write(bl_ipc_output *output, const ArrowArray *batch, bl_error *error) {
+bl_status bl_ipc_output_write(bl_ipc_output *output, const ArrowArray *batch, bl_chunk *chunk,
+                              bl_error *error) {
   return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
     ArrowArray lent = bl::lend(batch);
     ARROW_ASSIGN_OR_RAISE(auto imported, arrow::ImportRecordBatch(&lent, output->schema));
-    return output->writer->WriteRecordBatch(*imported);
+    return output->write(*imported, chunk);
+  });
+}
+
+bl_status bl_ipc_output_put(bl_ipc_output *output, bl_chunk *chunk, const uint8_t *bytes,
+                            bl_error *error) {
+  std::shared_ptr<arrow::RecordBatch> batch;
+  BL_TRY(bl::guard(BL_ERR_INPUT, bl::DAMAGED, error, [&] {
+    arrow::io::BufferReader from(arrow::Buffer::Wrap(bytes, chunk->size));
+    ARROW_ASSIGN_OR_RAISE(auto message, next_batch(&from));
+    if (!message) return Status::Invalid("a record batch is gone");
+    arrow::ipc::DictionaryMemo none;
+    ARROW_ASSIGN_OR_RAISE(
+        batch, arrow::ipc::ReadRecordBatch(*message, output->schema, &none, unthreaded()));
+    return batch->ValidateFull();
+  }));
+  return bl::guard(BL_ERR_OUTPUT, "cannot write", error,
+                   [&] { return output->write(*batch, chunk); });
+}
+
+bl_status bl_ipc_output_list(const bl_ipc_output *output, const char *path, bl_chunks *chunks,
+                             bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, "cannot be merged", error, [&] {
+    ARROW_ASSIGN_OR_RAISE(auto file,
+                          arrow::io::MemoryMappedFile::Open(path, arrow::io::FileMode::READ));
+    ARROW_ASSIGN_OR_RAISE(auto reader, arrow::ipc::RecordBatchFileReader::Open(file, unthreaded()));
+    if (!reader->schema()->Equals(*output->schema)) return Status::Invalid(BL_REWRITTEN);
+    ARROW_RETURN_NOT_OK(file->Seek(MAGIC_SIZE));
+    for (int b = 0; b < reader->num_record_batches(); b++) {
+      ARROW_ASSIGN_OR_RAISE(const int64_t before, file->Tell());
+      ARROW_RETURN_NOT_OK(next_batch(file.get()));
+      ARROW_ASSIGN_OR_RAISE(const int64_t after, file->Tell());
+      bl_chunks_add(chunks, {0, before, after - before, 0, {}});
+    }
+    return Status::OK();
   });
 }
 

@@ -5,6 +5,7 @@
 #include <arrow/c/abi.h>
 
 #include "beamlet/tensor.h"
+#include "chunk.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -52,8 +53,15 @@ typedef struct bl_ipc_output bl_ipc_output;
 /* Free `*output` even after a failure. */
 BL_MUST_USE bl_status bl_ipc_output_new(const char *path, const struct ArrowSchema *schema,
                                         bl_ipc_output **output, bl_error *error);
+/* Each of these two writes a record batch. Its chunk is its message, which the first may have the
+ * file's magic and schema before. */
 BL_MUST_USE bl_status bl_ipc_output_write(bl_ipc_output *output, const struct ArrowArray *batch,
-                                          bl_error *error);
+                                          bl_chunk *chunk, bl_error *error);
+BL_MUST_USE bl_status bl_ipc_output_put(bl_ipc_output *output, bl_chunk *chunk,
+                                        const uint8_t *bytes, bl_error *error);
+/* Lists the chunks of a file with the output's schema. */
+BL_MUST_USE bl_status bl_ipc_output_list(const bl_ipc_output *output, const char *path,
+                                         bl_chunks *chunks, bl_error *error);
 /* Sets a key of the metadata in the footer's schema, which is the one that readers of files see. */
 BL_MUST_USE bl_status bl_ipc_output_finish(bl_ipc_output *output, const char *key,
                                            const char *value, bl_error *error);

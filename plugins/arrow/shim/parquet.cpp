@@ -173,6 +173,13 @@ struct bl_parquet_output {
   std::shared_ptr<parquet::SchemaDescriptor> columns;
   std::unique_ptr<parquet::FileMetaDataBuilder> footer;
   std::shared_ptr<arrow::io::OutputStream> stream;
+  parquet::RowGroupMetaDataBuilder *group = nullptr;
+  int64_t plain_size = 0; // of that
+
+  parquet::ColumnChunkMetaDataBuilder *next_chunk() {
+    if (!group) group = footer->AppendRowGroup();
+    return group->NextColumnChunk();
+  }
 };
 
 bl_status bl_parquet_output_new(const char *path, const ArrowSchema *schema,
@@ -190,27 +197,73 @@ bl_status bl_parquet_output_new(const char *path, const ArrowSchema *schema,
   });
 }
 
-bl_status bl_parquet_output_write(bl_parquet_output *output, int64_t n_events,
-                                  const bl_parquet_body *bodies, const size_t *firsts,
-                                  bl_error *error) {
+bl_status bl_parquet_output_write(bl_parquet_output *output, const bl_parquet_body *bodies,
+                                  size_t n_bodies, bl_chunk *chunk, bl_error *error) {
   return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
-    parquet::RowGroupMetaDataBuilder *group = output->footer->AppendRowGroup();
-    group->set_num_rows(n_events);
-    int64_t plain_size = 0;
-    for (int c = 0; c < output->columns->num_columns(); c++) {
-      auto encoding = encoding_of(stored_dtype(*output->columns->Column(c)));
-      auto chunk = parquet::PageWriter::Open(
-          output->stream, arrow::Compression::ZSTD, group->NextColumnChunk(), -1, -1, bl::pool(),
-          false, nullptr, nullptr, /*page_write_checksum_enabled=*/true);
-      for (const bl_parquet_body *body = bodies + firsts[c]; body < bodies + firsts[c + 1];
-           body++) {
-        plain_size += chunk->WriteDataPage(parquet::DataPageV1(
-            arrow::Buffer::Wrap(body->memory.bytes, body->size), body->n_levels, encoding,
-            parquet::Encoding::RLE, parquet::Encoding::RLE, int64_t(body->plain_size)));
-      }
-      chunk->Close(false, false);
+    auto *facts = output->next_chunk();
+    ARROW_ASSIGN_OR_RAISE(chunk->position, output->stream->Tell());
+    auto pages = parquet::PageWriter::Open(output->stream, arrow::Compression::ZSTD, facts, -1, -1,
+                                           bl::pool(), false, nullptr, nullptr,
+                                           /*page_write_checksum_enabled=*/true);
+    for (const bl_parquet_body *body = bodies; body < bodies + n_bodies; body++) {
+      chunk->count += body->n_levels;
+      chunk->facts[0] += pages->WriteDataPage(
+          parquet::DataPageV1(arrow::Buffer::Wrap(body->memory.bytes, body->size), body->n_levels,
+                              encoding_of(stored_dtype(*facts->descr())), parquet::Encoding::RLE,
+                              parquet::Encoding::RLE, int64_t(body->plain_size)));
     }
-    group->Finish(plain_size);
+    pages->Close(false, false);
+    chunk->size = facts->total_compressed_size();
+    chunk->facts[1] = int64_t(n_bodies);
+    output->plain_size += chunk->facts[0];
+    return Status::OK();
+  });
+}
+
+bl_status bl_parquet_output_put(bl_parquet_output *output, bl_chunk *chunk, const uint8_t *bytes,
+                                bl_error *error) {
+  return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
+    auto *facts = output->next_chunk();
+    ARROW_ASSIGN_OR_RAISE(chunk->position, output->stream->Tell());
+    facts->Finish(chunk->count, 0, -1, chunk->position, chunk->size, chunk->facts[0], false, false,
+                  {}, {{encoding_of(stored_dtype(*facts->descr())), int32_t(chunk->facts[1])}});
+    output->plain_size += chunk->facts[0];
+    return output->stream->Write(bytes, chunk->size);
+  });
+}
+
+bl_status bl_parquet_output_end_group(bl_parquet_output *output, int64_t n_events,
+                                      bl_error *error) {
+  return bl::guard(BL_ERR_OUTPUT, "cannot write", error, [&] {
+    output->group->set_num_rows(n_events);
+    std::exchange(output->group, nullptr)->Finish(std::exchange(output->plain_size, 0));
+    return Status::OK();
+  });
+}
+
+bl_status bl_parquet_output_list(const bl_parquet_output *output, const char *path,
+                                 bl_chunks *chunks, bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, "cannot be merged", error, [&] {
+    auto footer = parquet::ParquetFileReader::OpenFile(path)->metadata();
+    if (!footer->schema()->Equals(*output->columns)) return Status::Invalid(BL_REWRITTEN);
+    for (int g = 0; g < footer->num_row_groups(); g++) {
+      auto group = footer->RowGroup(g);
+      if (group->num_rows() == 0) continue;
+      for (int c = 0; c < group->num_columns(); c++) {
+        auto chunk = group->ColumnChunk(c);
+        const auto &pages = chunk->encoding_stats();
+        if (chunk->compression() != arrow::Compression::ZSTD || pages.size() != 1 ||
+            pages[0].encoding != encoding_of(stored_dtype(*output->columns->Column(c)))) {
+          return Status::Invalid(BL_REWRITTEN);
+        }
+        bl_chunks_add(chunks, {c,
+                               chunk->data_page_offset(),
+                               chunk->total_compressed_size(),
+                               chunk->num_values(),
+                               {chunk->total_uncompressed_size(), pages[0].count}});
+      }
+      bl_chunks_end_group(chunks, group->num_rows());
+    }
     return Status::OK();
   });
 }

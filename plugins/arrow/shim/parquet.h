@@ -5,6 +5,7 @@
 #include <arrow/c/abi.h>
 
 #include "beamlet/tensor.h"
+#include "chunk.h"
 #include "scratch.h"
 
 #ifdef __cplusplus
@@ -76,10 +77,18 @@ typedef struct bl_parquet_output bl_parquet_output;
 /* Borrows `schema`. Free `*output` even after a failure. */
 BL_MUST_USE bl_status bl_parquet_output_new(const char *path, const struct ArrowSchema *schema,
                                             bl_parquet_output **output, bl_error *error);
-/* Writes a row group, where column c has bodies `firsts[c]` to `firsts[c + 1]`. */
-BL_MUST_USE bl_status bl_parquet_output_write(bl_parquet_output *output, int64_t n_events,
-                                              const bl_parquet_body *bodies, const size_t *firsts,
-                                              bl_error *error);
+/* Each of these two writes the next column chunk of a row group. A chunk's `count` is of levels,
+ * and its facts are its uncompressed size and its number of pages. */
+BL_MUST_USE bl_status bl_parquet_output_write(bl_parquet_output *output,
+                                              const bl_parquet_body *bodies, size_t n_bodies,
+                                              bl_chunk *chunk, bl_error *error);
+BL_MUST_USE bl_status bl_parquet_output_put(bl_parquet_output *output, bl_chunk *chunk,
+                                            const uint8_t *bytes, bl_error *error);
+BL_MUST_USE bl_status bl_parquet_output_end_group(bl_parquet_output *output, int64_t n_events,
+                                                  bl_error *error);
+/* Lists the chunks of a file with the output's columns and encodings. */
+BL_MUST_USE bl_status bl_parquet_output_list(const bl_parquet_output *output, const char *path,
+                                             bl_chunks *chunks, bl_error *error);
 /* The schema is the same but for its metadata, which the file gets. */
 BL_MUST_USE bl_status bl_parquet_output_finish(bl_parquet_output *output,
                                                const struct ArrowSchema *schema, bl_error *error);

@@ -2,6 +2,8 @@
 #include <ROOT/RNTupleModel.hxx>
 #include <ROOT/RNTupleReader.hxx>
 #include <ROOT/RNTupleWriter.hxx>
+#include <ROOT/RPageSinkBuf.hxx>
+#include <ROOT/RPageStorageFile.hxx>
 #include <ROOT/RVec.hxx>
 
 #include <deque>
@@ -23,6 +25,7 @@ struct bl_ntuple {
 struct bl_nwriter {
   std::unique_ptr<ROOT::RNTupleWriter> writer;
   std::vector<ROOT::RFieldToken> tokens;
+  ROOT::Internal::RPageSink *sink; // the writer's, behind its buffer
 };
 
 namespace {
@@ -56,9 +59,39 @@ bl_nwriter *new_writer(std::unique_ptr<ROOT::RNTupleModel> model, bl_tfile *file
   const char *slash = std::strrchr(path, '/');
   ROOT::RNTupleWriteOptions options;
   options.SetCompression(bl::unwrap(file)->GetCompressionSettings());
-  return new bl_nwriter{ROOT::RNTupleWriter::Append(std::move(model), slash ? slash + 1 : path,
-                                                    *bl::folder_for(file, path), options),
-                        {}};
+  auto sink = std::make_unique<ROOT::Internal::RPageSinkFile>(slash ? slash + 1 : path,
+                                                              *bl::folder_for(file, path), options);
+  auto *inner = sink.get();
+  auto buffered = std::make_unique<ROOT::Internal::RPageSinkBuf>(std::move(sink));
+  return new bl_nwriter{
+      ROOT::Internal::CreateRNTupleWriter(std::move(model), std::move(buffered)), {}, inner};
+}
+
+void list_pages(const ROOT::RNTupleDescriptor &all, uint64_t cluster, bl_chunks *pages) {
+  for (size_t c = 0; c < all.GetNPhysicalColumns(); c++) {
+    for (const auto &page : all.GetClusterDescriptor(cluster).GetPageRange(c).GetPageInfos()) {
+      const auto &place = page.GetLocator();
+      const auto size = place.GetNBytesOnStorage() +
+                        page.HasChecksum() * ROOT::Internal::RPageStorage::kNBytesPageChecksum;
+      bl_chunks_add(pages, {int64_t(c),
+                            int64_t(place.GetPosition<uint64_t>()),
+                            int64_t(size),
+                            page.GetNElements(),
+                            {page.HasChecksum(), 0}});
+    }
+  }
+}
+
+void list_last_cluster(const bl_nwriter *writer, bl_chunks *pages) {
+  const auto &all = writer->sink->GetDescriptor();
+  list_pages(all, all.GetNActiveClusters() - 1, pages);
+}
+
+std::string column_label(const ROOT::RNTupleDescriptor &all, size_t id) {
+  const auto &column = all.GetColumnDescriptor(id);
+  return all.GetQualifiedFieldName(column.GetFieldId()) + " " +
+         all.GetFieldDescriptor(column.GetFieldId()).GetTypeName() + " " +
+         std::to_string(int(column.GetType()));
 }
 
 } // namespace
@@ -142,7 +175,7 @@ bl_status bl_nwriter_new(bl_tfile *file, const char *name, const bl_nvalues *fie
 }
 
 bl_status bl_nwriter_write(bl_nwriter *writer, const bl_nvalues *fields, int64_t n_entries,
-                           bl_error *error) {
+                           bl_chunks *pages, bl_error *error) {
   return bl::writing(error, [&] {
     // An RVec that adopts memory is a pointer and a count, whatever its element.
     std::vector<ROOT::RVec<uint8_t>> lists(writer->tokens.size());
@@ -157,11 +190,49 @@ bl_status bl_nwriter_write(bl_nwriter *writer, const bl_nvalues *fields, int64_t
       writer->writer->Fill(*entry);
     }
     writer->writer->CommitCluster();
+    list_last_cluster(writer, pages);
+  });
+}
+
+bl_status bl_nwriter_put(bl_nwriter *writer, const bl_chunk *page, const uint8_t *bytes,
+                         bl_error *error) {
+  return bl::writing(error, [&] {
+    writer->sink->CommitSealedPage(
+        page->column, {bytes, size_t(page->size), uint32_t(page->count), page->facts[0] != 0});
+  });
+}
+
+bl_status bl_nwriter_end_cluster(bl_nwriter *writer, int64_t n_entries, bl_chunks *pages,
+                                 bl_error *error) {
+  return bl::writing(error, [&] {
+    writer->sink->CommitCluster(n_entries);
+    list_last_cluster(writer, pages);
+  });
+}
+
+bl_status bl_nwriter_list(bl_nwriter *writer, bl_ntuple *ntuple, bl_chunks *pages,
+                          bl_error *error) {
+  return bl::guard(BL_ERR_INPUT, "cannot be merged", error, [&] {
+    const auto &ours = writer->sink->GetDescriptor(), &all = ntuple->reader->GetDescriptor();
+    bl::require(all.GetNPhysicalColumns() == ours.GetNPhysicalColumns(), BL_REWRITTEN);
+    for (size_t c = 0; c < all.GetNPhysicalColumns(); c++) {
+      bl::require(column_label(all, c) == column_label(ours, c), BL_REWRITTEN);
+    }
+    for (uint64_t c = 0; c < all.GetNActiveClusters(); c++) {
+      list_pages(all, c, pages);
+      bl_chunks_end_group(pages, int64_t(all.GetClusterDescriptor(c).GetNEntries()));
+    }
   });
 }
 
 bl_status bl_nwriter_finish(bl_nwriter *writer, bl_error *error) {
-  return bl::writing(error, [&] { writer->writer->CommitDataset(); });
+  return bl::writing(error, [&] {
+    // The writer would take it that there are no clusters, if it has filled none.
+    if (writer->writer->GetNEntries() == 0 && writer->sink->GetNEntries() > 0) {
+      writer->sink->CommitClusterGroup();
+    }
+    writer->writer->CommitDataset();
+  });
 }
 
 void bl_nwriter_free(bl_nwriter *writer) {

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "beamlet/arena.h"
+#include "chunk.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -61,6 +62,7 @@ typedef struct bl_tleaf {
   int length;           /* the fixed number of elements */
   int n_leaves;         /* of its branch */
   const char *counter;  /* the leaf or split collection that counts its rows, or NULL */
+  int64_t maximum;      /* of a counter */
   bool has_branches;
   bool elsewhere; /* its baskets are in another file */
 
@@ -118,7 +120,7 @@ BL_MUST_USE bl_status bl_ttree_create(bl_tfile *file, const char *name, bl_ttree
 BL_MUST_USE bl_status bl_ttree_add_branch(bl_ttree *tree, const char *name, const char *leaf,
                                           bl_tbranch **branch, int32_t *key_size, bl_error *error);
 BL_MUST_USE bl_status bl_tbranch_append(bl_tbranch *branch, const bl_tpacked *packed,
-                                        bl_error *error);
+                                        int64_t *position, bl_error *error);
 /* Records a value of a counter. ROOT sizes its buffers by the largest. */
 void bl_tbranch_raise_maximum(bl_tbranch *branch, int64_t value);
 /* Once all branches have `n_entries`. */
@@ -186,9 +188,19 @@ typedef struct bl_nvalues {
 
 BL_MUST_USE bl_status bl_nwriter_new(bl_tfile *file, const char *name, const bl_nvalues *fields,
                                      size_t n_fields, bl_nwriter **writer, bl_error *error);
-/* Writes one cluster. */
+/* Writes one cluster, and lists its pages. A page's `count` is of elements, and its first fact says
+ * whether it ends with a checksum. */
 BL_MUST_USE bl_status bl_nwriter_write(bl_nwriter *writer, const bl_nvalues *fields,
-                                       int64_t n_entries, bl_error *error);
+                                       int64_t n_entries, bl_chunks *pages, bl_error *error);
+/* Writes a page that is encoded already. */
+BL_MUST_USE bl_status bl_nwriter_put(bl_nwriter *writer, const bl_chunk *page, const uint8_t *bytes,
+                                     bl_error *error);
+/* Makes a cluster of the pages that were put, and lists them. */
+BL_MUST_USE bl_status bl_nwriter_end_cluster(bl_nwriter *writer, int64_t n_entries,
+                                             bl_chunks *pages, bl_error *error);
+/* Lists the pages and clusters of an RNTuple with the writer's columns. */
+BL_MUST_USE bl_status bl_nwriter_list(bl_nwriter *writer, bl_ntuple *ntuple, bl_chunks *pages,
+                                      bl_error *error);
 BL_MUST_USE bl_status bl_nwriter_finish(bl_nwriter *writer, bl_error *error);
 /* Before its file is closed. Takes NULL. */
 void bl_nwriter_free(bl_nwriter *writer);

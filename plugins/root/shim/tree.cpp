@@ -60,6 +60,7 @@ bl_tleaf describe(TLeaf *leaf, bl_arena *arena) {
   facts.top_name = text(arena, branch->GetMother()->GetName());
   facts.length = leaf->GetLenStatic();
   facts.n_leaves = branch->GetNleaves();
+  facts.maximum = leaf->GetMaximum();
   facts.has_branches = !branch->GetListOfBranches()->IsEmpty();
   facts.elsewhere = *branch->GetFileName() != '\0';
   if (auto *element = dynamic_cast<TBranchElement *>(branch)) {
@@ -174,11 +175,13 @@ bl_status bl_ttree_add_branch(bl_ttree *tree, const char *name, const char *leaf
   });
 }
 
-bl_status bl_tbranch_append(bl_tbranch *branch, const bl_tpacked *packed, bl_error *error) {
+bl_status bl_tbranch_append(bl_tbranch *branch, const bl_tpacked *packed, int64_t *position,
+                            bl_error *error) {
   return bl::writing(error, [&] {
     TBranch *b = unwrap(branch);
     PackedBasket basket(b);
     basket.Store(*packed);
+    *position = basket.GetSeekKey();
     b->AddBasket(basket, true, b->GetEntries());
     b->AddLastBasket(b->GetEntries());
   });
