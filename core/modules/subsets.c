@@ -14,12 +14,8 @@ typedef struct finder {
 static finder new_finder(const bl_batch *batch, int subset) {
   const bl_subset *own = &batch->subsets[batch->subset];
   const bl_subset *other = &batch->subsets[subset];
-  return (finder){own->events,
-                  other->events,
-                  own->n_events,
-                  other->n_events,
-                  other->n_events == batch->n_events,
-                  0};
+  return (finder){own->events, other->events, own->n_events, other->n_events,
+                  .has_all = other->n_events == batch->n_events};
 }
 
 /* Of the running subset's event `e`, or -1. */

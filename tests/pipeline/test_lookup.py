@@ -1,7 +1,6 @@
 """The lookup module gives what a search through the table's rows gives."""
 
 import runpy
-import subprocess
 from collections import OrderedDict
 from itertools import pairwise
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
+from test_devices import sweep
 
 from conftest import ROOT
 from events import job, save
@@ -178,16 +178,9 @@ def test_any_failure_of_the_device_ends_the_job_cleanly(cli):
     save(cli, id=[1, 2])
     cli.use("test")
     whole = job({"l": lookup(key="id", columns="v", cache_bytes=8)}, ["v"])
-    whole |= {"backend": "test", "batch_events": 1, "threads": 1}
-    for call in range(1, 200, 3):
-        cli.env["BEAMLET_TEST_FAIL_AT"] = str(call)
-        process = cli.start(whole, stderr=subprocess.PIPE)
-        message = process.communicate(timeout=60)[1].decode()
-        if process.returncode == 0:
-            break
-        assert (process.returncode, "injected failure" in message) == (5, True), message
-    assert call > 30
-    assert results(cli) == {"v": [3, 4]}
+    messages, found = sweep(cli, whole | {"batch_events": 1, "threads": 1})
+    assert any("kernel fetch" in message for message in messages)
+    assert found.v.to_list() == [3, 4]
 
 
 def search(rows, clamp, **coordinates):

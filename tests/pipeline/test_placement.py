@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from test_devices import sweep
 
+from conftest import unsanitized
 from events import define, job, linked_job, output, physics, save
 
 GOOD = {"type": "select", "from": "Jet", "to": "Good", "where": "Jet.pt > 20"}
@@ -121,7 +122,7 @@ def random_modules(draw):
     return modules
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=unsanitized) for n in range(2, 8))])
 def test_random_jobs_give_the_same_on_any_mix_of_sides(cli, seed):
     draw = random.Random(seed)
     physics(cli, 40, seed)
@@ -163,6 +164,7 @@ def test_a_batch_that_starts_over_for_want_of_memory_gives_the_same(cli):
     assert (report["cutflow"], output(cli).to_list()) == (flow, expected)
 
 
+@unsanitized
 def test_any_failure_of_the_device_ends_the_job_cleanly(cli):
     physics(cli, 3)
     cli.run(every_part())
