@@ -35,12 +35,12 @@ static void name_architecture(bl_device *device, const struct cudaDeviceProp *pr
            properties->minor);
 }
 
-static void range_begin(const char *name) {
-  nvtxRangePushA(name);
-}
-
-static void range_end(void) {
-  nvtxRangePop();
+static void range(const char *name) {
+  if (name) {
+    nvtxRangePushA(name);
+  } else {
+    nvtxRangePop();
+  }
 }
 #endif
 
@@ -157,8 +157,7 @@ static const bl_backend GPU = {
     .elapsed = elapsed,
     .stream_wait = stream_wait,
 #ifndef BL_HIP
-    .range_begin = range_begin,
-    .range_end = range_end,
+    .range = range,
 #endif
     .copy = copy,
     .convert = convert,

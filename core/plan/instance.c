@@ -8,12 +8,17 @@
 
 static const char *const COMMON_KEYS[] = {"type", "backend", "when", NULL};
 
+static const char *backend_for(const bl_plan *plan, const bl_instance *instance) {
+  const bl_node *own = bl_node_get(instance->node, "backend");
+  return !own ? plan->description.backend : own->text ? own->text : "";
+}
+
 /* The job's `backend` applies to the modules that can use it; a module's own is a demand. */
 static bl_status choose_side(bl_setup *setup, bl_error *error) {
   bl_devices *devices = &setup->plan->devices;
   bl_instance *instance = setup->instance;
   const bl_node *own = setup->at = bl_node_get(instance->node, "backend");
-  const char *wanted = !own ? setup->plan->description.backend : own->text ? own->text : "";
+  const char *wanted = backend_for(setup->plan, instance);
   BL_TRY(bl_devices_open(devices, wanted, error));
   instance->side_chosen = strcmp(wanted, "auto") != 0;
   if (strcmp(wanted, devices->device[BL_HOST].backend->name) == 0) return BL_OK;
@@ -25,10 +30,27 @@ static bl_status choose_side(bl_setup *setup, bl_error *error) {
   } else if (own && instance->side_chosen) {
     return BL_FAIL(error, BL_ERR_CONFIG, "a %s module cannot run on %s", instance->type->name,
                    wanted);
-  } else if (!backend && instance->type->devices && devices->why_none) {
+  } else if (backend && instance->type->devices) {
+    bl_setup_note(setup, "why_cpu", "its plugin has no code for %s", backend->name);
+  } else if (instance->type->devices && devices->why_none) {
     bl_setup_note(setup, "why_cpu", "%s", devices->why_none);
   }
   return BL_OK;
+}
+
+void bl_plan_explain_sides(bl_plan *plan) {
+  const char *host = plan->devices.device[BL_HOST].backend->name;
+  for (size_t i = 0; plan->devices.n_used && i < plan->n_instances; i++) {
+    bl_instance *instance = plan->instances[i];
+    if (!instance->listed || instance->side == BL_DEVICE ||
+        json_object_get(instance->notes, "why_cpu") ||
+        strcmp(backend_for(plan, instance), host) == 0) {
+      continue;
+    }
+    bl_setup_note(
+        &(bl_setup){.plan = plan, .instance = instance}, "why_cpu",
+        instance->type->devices ? "that is where its data is" : "it has code for nothing else");
+  }
 }
 
 static bl_status bind_column(bl_setup *setup, const bl_param *param, const char *name,

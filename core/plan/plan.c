@@ -69,6 +69,7 @@ bl_status bl_plan_init(bl_plan *plan, const char *path, const bl_job_options *op
   BL_TRY(bl_source_plan(&plan->source, description->batch_events, device, error));
   BL_TRY(prepare_modules(plan, error));
   BL_TRY(bl_twins_make(plan, error));
+  bl_plan_explain_sides(plan);
   plan->n_streams = bl_devices_lanes(plan->threads, plan->devices.n_used);
   bl_plan_schedule(plan);
   BL_TRY(bl_plan_identify(plan, options, error));

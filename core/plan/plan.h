@@ -168,6 +168,8 @@ BL_MUST_USE bl_status bl_plan_lay_out(bl_plan *plan, bl_error *error);
 /* For that: settles the sides of the parts, and of the modules that follow their data. */
 void bl_plan_place(bl_plan *plan);
 BL_MUST_USE bl_status bl_plan_prepare(bl_plan *plan, bl_instance *instance, bl_error *error);
+/* In a job that uses a GPU, notes why each module on the host is there. */
+void bl_plan_explain_sides(bl_plan *plan);
 void bl_plan_schedule(bl_plan *plan);
 /* After the last batch. */
 BL_MUST_USE bl_status bl_plan_finish(bl_plan *plan, bl_error *error);

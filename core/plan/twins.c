@@ -182,6 +182,7 @@ void bl_twins_release(bl_instance *instance) {
 
 void *bl_twin_self(const bl_plan *plan, const bl_instance *instance, const bl_gpu *gpu) {
   const bl_twins *twins = instance->twins;
-  bool own = gpu->number && twins && twins->selves && instance == plan->instances[instance->index];
+  bool own =
+      gpu && gpu->number && twins && twins->selves && instance == plan->instances[instance->index];
   return own ? twins->selves[gpu->number] : instance->self;
 }

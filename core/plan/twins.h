@@ -13,7 +13,7 @@ void bl_twins_before_prepare(bl_plan *plan, bl_instance *instance);
 BL_MUST_USE bl_status bl_twins_make(bl_plan *plan, bl_error *error);
 void bl_twins_release(bl_instance *instance);
 
-/* The `self` for a step's instance, in a batch on that GPU. */
+/* The `self` for a step's instance, in a batch on that GPU, or on none. */
 void *bl_twin_self(const bl_plan *plan, const bl_instance *instance, const bl_gpu *gpu);
 
 /* In instance.c: parses the parameters into a new `self`, and sets the module up. */

@@ -54,6 +54,10 @@ bl_status bl_timing_release(bl_timing *timing, bl_error *error) {
   return result;
 }
 
+void bl_timing_range(const bl_timing *timing, const char *name) {
+  if (backend_of(timing)->range) backend_of(timing)->range(name);
+}
+
 const char *bl_span_name(const bl_span *span) {
   if (span->module) return span->module->name;
   return span->to == BL_HOST ? "copy to host" : "copy to device";
@@ -66,12 +70,12 @@ static bl_status begin_span(bl_timing *timing, const bl_instance *module, bl_sid
   span->to = to;
   pthread_mutex_lock(&timing->gpu->gate->enqueuing[timing->stream]);
   timing->open = true;
-  if (backend_of(timing)->range_begin) backend_of(timing)->range_begin(bl_span_name(span));
+  bl_timing_range(timing, bl_span_name(span));
   return record(timing, &span->events[0], error);
 }
 
 static void let_go(bl_timing *timing) {
-  if (backend_of(timing)->range_end) backend_of(timing)->range_end();
+  bl_timing_range(timing, NULL);
   timing->open = false;
   pthread_mutex_unlock(&timing->gpu->gate->enqueuing[timing->stream]);
 }

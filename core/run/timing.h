@@ -34,6 +34,8 @@ void bl_timing_abandon(bl_timing *timing);
 /* After the last step: fills in the times, and gives the number of spans. */
 BL_MUST_USE bl_status bl_timing_read(bl_timing *timing, size_t *n_spans, bl_error *error);
 
+/* Begins a range in the device's profiler, or without a name, ends it. */
+void bl_timing_range(const bl_timing *timing, const char *name);
 const char *bl_span_name(const bl_span *span);
 
 #endif

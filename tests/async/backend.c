@@ -214,6 +214,7 @@ const bl_backend async_backend = {
     .event_record = async_event_record,
     .event_wait = async_event_wait,
     .elapsed = async_elapsed,
+    .range = async_range,
     .stream_wait = async_stream_wait,
     .copy = copy,
     .convert = convert,

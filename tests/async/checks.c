@@ -40,6 +40,13 @@ long async_held(void) {
   return held;
 }
 
+void async_range(const char *name) {
+  static _Thread_local bool open;
+  async_require(open == !name, "ranges that do not pair up");
+  open = name;
+  held += name ? 1 : -1;
+}
+
 __attribute__((destructor)) static void check_at_exit(void) {
-  async_require(held == 0, "buffers, streams or events that were never freed");
+  async_require(held == 0, "buffers, streams, events or ranges that were never ended");
 }

@@ -28,6 +28,7 @@ void async_begin_job(void);
 bl_status async_may_fail(const char *call, bl_error *error);
 /* Counts the buffers, streams and events that are made and freed. */
 void async_hold(int change);
+void async_range(const char *name);
 /* For a program that runs many jobs: whether the last has met its failure, and what it has left. */
 BL_API bool async_has_failed(void);
 BL_API long async_held(void);

@@ -121,11 +121,15 @@ static const bl_param PARAMS[] = {
 
 #define HOARD                                                                                  \
   .description = "Copies a column, and holds memory", .params = PARAMS, .size = sizeof(hoard), \
-  .state_size = sizeof(held), .devices = "*", .setup = set_up, .prepare = prepare,             \
-  .release = release, .state_release = state_release, .batch = run, .resume = resume
+  .state_size = sizeof(held), .setup = set_up, .prepare = prepare, .release = release,         \
+  .state_release = state_release, .batch = run, .resume = resume
 
-static const bl_module PLAIN = {.name = "hoard", HOARD};
-static const bl_module FINISHING = {.name = "hoard_and_finish", HOARD, .finish = finish};
-static const bl_module EFFECTIVE = {.name = "hoard_with_effect", HOARD, .side_effect = true};
+static const bl_module PLAIN = {.name = "hoard", HOARD, .devices = "*"};
+static const bl_module FINISHING = {
+    .name = "hoard_and_finish", HOARD, .devices = "*", .finish = finish};
+static const bl_module EFFECTIVE = {
+    .name = "hoard_with_effect", HOARD, .devices = "*", .side_effect = true};
+static const bl_module FOREIGN = {.name = "hoard_elsewhere", HOARD, .devices = "other"};
 
-BL_PLUGIN({BL_MODULE, &PLAIN}, {BL_MODULE, &FINISHING}, {BL_MODULE, &EFFECTIVE});
+BL_PLUGIN({BL_MODULE, &PLAIN}, {BL_MODULE, &FINISHING}, {BL_MODULE, &EFFECTIVE},
+          {BL_MODULE, &FOREIGN});

@@ -90,7 +90,13 @@ def test_under_auto_a_module_without_code_runs_on_the_cpu(cli, events):
     result = run(cli, mixed(refuse=0), devices=2)
     assert_right(output(cli), result.report, events)
     assert "first ran on the CPU: it has no code for test device 0" in result.stdout
+    assert "between ran on the CPU: it has code for nothing else" in result.stdout
     assert result.report["modules"]["second"]["backend"] == "test"
+    whole = mixed(kind="hoard_elsewhere")
+    whole["modules"]["between"]["backend"] = "cpu"
+    modules = run(cli, whole).report["modules"]
+    assert modules["first"]["why_cpu"] == "its plugin has no code for test"
+    assert "why_cpu" not in modules["between"]
 
 
 def test_a_module_with_results_of_its_own_keeps_the_job_on_one_device(cli, events):

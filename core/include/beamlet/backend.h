@@ -74,9 +74,9 @@ struct bl_backend {
   bl_status (*count_nonfinite)(const bl_stream *stream, const bl_tensor *values, int64_t *count,
                                bl_error *error);
 
-  /* Optional: these bracket a stretch of the calling thread's work for the device's profiler. */
-  void (*range_begin)(const char *name);
-  void (*range_end)(void);
+  /* Optional: begins a named stretch of the calling thread's work in the device's profiler. NULL
+   * ends it. */
+  void (*range)(const char *name);
 
   /* Optional, for a device that runs the host's code: enqueues a kernel of kernel.h. */
   bl_status (*launch)(const bl_module_kernel *kernel, const bl_stream *stream, int64_t n,
