@@ -27,6 +27,7 @@ bl_tally *bl_tallies_new(const bl_plan *plan) {
 
 void bl_tallies_move(const bl_plan *plan, bl_tally *sums, bl_tally *parts) {
   for (size_t i = 0; i < plan->n_instances; i++) {
+    if (plan->instances[i]->owner != plan->instances[i]) continue; /* it counts for its owner */
     for (size_t c = 0; c < count_counters(plan->instances[i]); c++) {
       sums[i].counters[c] += parts[i].counters[c];
       parts[i].counters[c] = 0;

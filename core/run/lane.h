@@ -21,6 +21,7 @@ typedef struct bl_lane {
   bool waiting;      /* for the device, or for room on it */
   void **states;     /* by instance */
   bl_tally *tallies; /* by instance */
+  double clock;      /* when the last module ended, or 0 */
 
   /* The rest is for a job with a GPU. */
   bl_gpu *gpu;

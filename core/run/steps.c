@@ -2,17 +2,17 @@
 
 #include <string.h>
 
+#include "modules/marks.h"
 #include "plan/twins.h"
 
 static bl_status check_missing(bl_batch *batch, const bl_instance *instance, bl_error *error) {
   for (size_t i = 0; batch->any_valid && i < instance->n_required; i++) {
     bl_column column = instance->required[i];
-    const bl_column_def *def = &batch->schema->columns[column];
     const uint8_t *valid = bl_batch_valid(batch, column);
     const uint8_t *missing = valid ? memchr(valid, 0, (size_t)bl_batch_rows(batch, column)) : NULL;
     if (!missing) continue;
     bl_batch_blame_row(batch, column, missing - valid);
-    return BL_FAIL(error, BL_ERR_MODULE, "a value of %s is missing", def->name);
+    return bl_refuse_missing(batch, column, error);
   }
   return BL_OK;
 }
@@ -103,9 +103,10 @@ bl_status bl_lane_run_module(bl_lane *lane, const bl_instance *instance, bl_step
   error->message[0] = '\0';
   bool marked = lane->gpu && batch->side == BL_HOST; /* a span has a range of its own */
   if (marked) bl_timing_range(&lane->timing, instance->name);
-  double start = bl_now();
+  /* Without a GPU nothing but a pool comes between two steps, so one reading serves both. */
+  double start = lane->clock && !lane->gpu && kind != BL_STEP_COLLECT ? lane->clock : bl_now();
   bl_status status = call_module(lane, instance, kind, error);
-  double end = bl_now();
+  double end = lane->clock = bl_now();
   if (marked) bl_timing_range(&lane->timing, NULL);
   tally->seconds += end - start;
   if (lane->plan->trace) trace_module(lane, instance, start, end);
@@ -139,6 +140,7 @@ static bl_status take_step(bl_lane *lane, const bl_step *step, bl_error *error) 
 }
 
 bl_status bl_lane_take_steps(bl_lane *lane, bl_error *error) {
+  lane->clock = 0;
   for (; lane->step < lane->plan->n_steps; lane->step++) {
     BL_TRY(take_step(lane, &lane->plan->steps[lane->step], error));
     if (lane->waiting) break;

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from test_devices import sweep
 
 from conftest import ROOT
 from events import job, save
+from faults import sweep
 
 INF, NAN = float("inf"), float("nan")
 

@@ -7,10 +7,10 @@ import awkward as ak
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from test_devices import sweep
 
 from conftest import unsanitized
 from events import define, job, linked_job, output, physics, save
+from faults import sweep
 
 GOOD = {"type": "select", "from": "Jet", "to": "Good", "where": "Jet.pt > 20"}
 TWO = {"type": "filter", "where": "count(Good) >= 2 and met > 10"}
