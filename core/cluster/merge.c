@@ -39,18 +39,6 @@ static bl_status event_format(const merger *m, const char *path, const bl_format
   return status == BL_ERR_CONFIG ? BL_OK : status;
 }
 
-static bl_status read_provenance(const bl_format *format, shard *s, bl_error *error) {
-  bl_reader *reader = NULL;
-  BL_TRY(bl_format_open(format, s->path, BL_FIRST_TREE, &reader, &(bl_trees){0}, error));
-  s->json = reader->provenance ? json_loads(reader->provenance, 0, NULL) : NULL;
-  s->label = json_incref(json_object_get(s->json, "shard"));
-  int64_t n_events = reader->n_events, written = bl_json_int(s->label, "events");
-  reader->free(reader);
-  if (!s->label || n_events == written) return BL_OK;
-  return BL_FAIL(error, BL_ERR_INPUT, "it has %" PRId64 " events, but was written with %" PRId64,
-                 n_events, written);
-}
-
 static bool is_histogram(const json_t *json) {
   return json_object_get(json, "uhi_schema");
 }
@@ -62,7 +50,7 @@ static bl_status read_shard(const merger *m, shard *s, bl_error *error) {
     return BL_FAIL(error, BL_ERR_CONFIG, "it is not of the format of %s", m->output->path);
   }
   if (format) {
-    BL_TRY(read_provenance(format, s, error));
+    BL_TRY(bl_format_provenance(format, s->path, &s->json, error));
   } else {
     json_error_t why;
     s->json = json_load_file(s->path, 0, &why);
@@ -70,9 +58,9 @@ static bl_status read_shard(const merger *m, shard *s, bl_error *error) {
       return BL_FAIL(error, BL_ERR_INPUT, "it is no file of events, histogram or report: %s",
                      why.text);
     }
-    s->label = is_histogram(s->json) ? bl_histogram_shard(s->json)
-                                     : json_incref(json_object_get(s->json, "shard"));
   }
+  s->label = is_histogram(s->json) ? bl_histogram_shard(s->json)
+                                   : json_incref(json_object_get(s->json, "shard"));
   if (!s->label) {
     return BL_FAIL(error, BL_ERR_INPUT,
                    "it is not a shard: only what `beamlet run --shard` names I-of-N can be merged");
@@ -162,7 +150,12 @@ static bl_status copy_events(merger *m, bl_error *error) {
   BL_TRY_IN(m->format->writer_new(&m->spec, &m->writer, error), error, "%s", m->output->path);
   for (size_t i = 0; i < m->n_given; i++) {
     const char *path = m->ordered[i]->path;
-    bl_status status = m->format->append(m->writer, path, error);
+    int64_t found = 0, written = bl_json_int(m->ordered[i]->label, "events");
+    bl_status status = m->format->append(m->writer, path, &found, error);
+    if (status == BL_OK && found != written) {
+      status = BL_FAIL(error, BL_ERR_INPUT,
+                       "it has %" PRId64 " events, but was written with %" PRId64, found, written);
+    }
     BL_TRY_IN(status, error, "%s", status == BL_ERR_INPUT ? path : m->output->path);
   }
   BL_TRY_IN(m->writer->finish(m->writer, error), error, "%s", m->output->path);
@@ -180,7 +173,10 @@ static bl_status merge(merger *m, const char *output, FILE *out, bl_error *error
   for (shard *s = m->given; s < m->given + m->n_given; s++) {
     BL_TRY_IN(read_shard(m, s, error), error, "%s", s->path);
     BL_TRY_IN(check_kin(m, s, error), error, "%s", s->path);
-    if (s > m->given) json_object_del(s->json, "job"); /* it may list thousands of files */
+    if (s == m->given) continue;
+    /* These are the same in all, and may list thousands of files and columns. */
+    json_object_del(s->json, "job");
+    json_object_del(s->label, "layout");
   }
   BL_TRY(put_in_order(m, error));
   if (m->format)

@@ -108,18 +108,16 @@ static bl_shard_news news_of_file(bl_arena *arena, bl_registry *registry, const 
   bl_shard_news news = {.state = BL_SHARD_MISSING};
   if (access(path, F_OK) == 0) {
     const bl_format *format = NULL;
-    bl_reader *reader = NULL;
+    json_t *provenance = NULL;
     bl_error error;
     if (bl_format_of(arena, registry, path, &format, &error) != BL_OK ||
-        bl_format_open(format, path, BL_FIRST_TREE, &reader, &(bl_trees){0}, &error) != BL_OK) {
+        bl_format_provenance(format, path, &provenance, &error) != BL_OK) {
       return (bl_shard_news){.state = BL_SHARD_FAILED,
                              .reason = bl_arena_printf(arena, "%s", error.message)};
     }
-    json_t *provenance = reader->provenance ? json_loads(reader->provenance, 0, NULL) : NULL;
     news =
         (bl_shard_news){.state = BL_SHARD_DONE, .events = bl_json_int(provenance, "events_read")};
     json_decref(provenance);
-    reader->free(reader);
     return news;
   }
   json_t *head = bl_checkpoint_peek(bl_arena_printf(arena, "%s/" BL_CHECKPOINT_NAME, work));

@@ -108,6 +108,9 @@ BL_MUST_USE bl_status bl_format_of(bl_arena *arena, bl_registry *registry, const
 /* Opens a file of events. `tree` may be NULL, and means nothing to a format without trees. */
 BL_MUST_USE bl_status bl_format_open(const bl_format *format, const char *path, const char *tree,
                                      bl_reader **reader, bl_trees *trees, bl_error *error);
+/* A new reference, or NULL for a file that has none. */
+BL_MUST_USE bl_status bl_format_provenance(const bl_format *format, const char *path, json_t **json,
+                                           bl_error *error);
 /* 64 hexadecimal digits. */
 BL_MUST_USE bl_status bl_file_sha256(bl_arena *arena, const char *path, const char **digest,
                                      bl_error *error);

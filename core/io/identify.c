@@ -82,6 +82,21 @@ bl_status bl_format_open(const bl_format *format, const char *path, const char *
   return BL_FAIL(error, BL_ERR_INPUT, "not a file of events");
 }
 
+bl_status bl_format_provenance(const bl_format *format, const char *path, json_t **json,
+                               bl_error *error) {
+  bl_arena *arena = bl_arena_new();
+  bl_reader *reader = NULL;
+  const char *text = NULL;
+  bl_status status = format->read_provenance
+                         ? format->read_provenance(path, arena, &text, error)
+                         : bl_format_open(format, path, NULL, &reader, &(bl_trees){0}, error);
+  if (reader) text = reader->provenance;
+  *json = text ? json_loads(text, 0, NULL) : NULL;
+  if (reader) reader->free(reader);
+  bl_arena_free(arena);
+  return status;
+}
+
 bl_status bl_reader_open(bl_registry *registry, const char *path, bl_reader **reader,
                          bl_error *error) {
   bl_arena *arena = bl_arena_new();

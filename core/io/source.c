@@ -16,18 +16,19 @@ enum { MOST_BYTES = 64 << 20 };
  */
 enum { COLUMN_BYTES = 4 << 10 };
 
-bl_status bl_source_open(bl_source *source, const bl_input *input, bl_schema *theirs,
+bl_status bl_source_open(const bl_source *source, const bl_input *input, bl_reader **reader,
                          bl_trees *trees, bl_error *error) {
-  bl_source_release(source);
   *trees = (bl_trees){0};
-  BL_TRY_IN(
-      source->generator
-          ? source->generator->reader_new(source->params, &source->reader, error)
-          : bl_format_open(input->format, input->path, source->tree, &source->reader, trees, error),
-      error, "%s", input->path);
-  bl_schema_init(theirs, bl_arena_new());
-  bl_name_branches(theirs, source->reader->branches, source->reader->n_branches, &source->renames);
+  BL_TRY_IN(source->generator
+                ? source->generator->reader_new(source->params, reader, error)
+                : bl_format_open(input->format, input->path, source->tree, reader, trees, error),
+            error, "%s", input->path);
   return BL_OK;
+}
+
+void bl_source_name(const bl_source *source, const bl_reader *reader, bl_schema *theirs) {
+  bl_schema_init(theirs, bl_arena_new());
+  bl_name_branches(theirs, reader->branches, reader->n_branches, &source->renames);
 }
 
 void bl_source_skip(bl_source *source, bl_input *input, const char *why) {
@@ -97,7 +98,9 @@ static bl_status pick_all(bl_source *source, const bl_input *input, const bl_sch
 
 bl_status bl_source_pick(bl_source *source, const bl_input *input, bl_error *error) {
   bl_schema theirs;
-  BL_TRY(bl_source_open(source, input, &theirs, &(bl_trees){0}, error));
+  bl_source_release(source);
+  BL_TRY(bl_source_open(source, input, &source->reader, &(bl_trees){0}, error));
+  bl_source_name(source, source->reader, &theirs);
   bl_status status = pick_all(source, input, &theirs, error);
   bl_arena_free(theirs.arena);
   BL_TRY_IN(status, error, "%s", input->path);

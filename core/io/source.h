@@ -117,7 +117,7 @@ BL_MUST_USE bl_status bl_source_identify(bl_source *source, bl_registry *registr
 /* Opens the inputs, counts their events, and adds their columns to the empty schema. Unless the job
  * is to be checked or divided, it stops at the end of the job's range. */
 BL_MUST_USE bl_status bl_source_survey(bl_source *source, const bl_job_options *options,
-                                       bl_error *error);
+                                       int threads, bl_error *error);
 /* Once the schema says which columns are needed: checks that every input can give them.
  * `batch_events` is 0 for auto. */
 BL_MUST_USE bl_status bl_source_plan(bl_source *source, int64_t batch_events, bool device,
@@ -139,10 +139,11 @@ BL_MUST_USE bl_status bl_source_excuse(bl_source *source, bl_input *input, bl_st
 /* The mapping under one of the source's keys, or NULL. */
 BL_MUST_USE bl_status bl_source_mapping(const bl_source *source, const char *key,
                                         const char *example, const bl_node **map, bl_error *error);
-/* Makes `reader` read an input, and names its branches in `theirs`, whose arena the caller frees.
- */
-BL_MUST_USE bl_status bl_source_open(bl_source *source, const bl_input *input, bl_schema *theirs,
-                                     bl_trees *trees, bl_error *error);
+/* On any thread. */
+BL_MUST_USE bl_status bl_source_open(const bl_source *source, const bl_input *input,
+                                     bl_reader **reader, bl_trees *trees, bl_error *error);
+/* Names a reader's branches in `theirs`, whose arena the caller frees. */
+void bl_source_name(const bl_source *source, const bl_reader *reader, bl_schema *theirs);
 /* Opens an input, and fills in `picked`, `slots` and `leaders`. */
 BL_MUST_USE bl_status bl_source_pick(bl_source *source, const bl_input *input, bl_error *error);
 

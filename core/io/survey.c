@@ -1,10 +1,16 @@
 /* Opening every input before the job is planned, to count its events and to compare its columns. */
 #include <fnmatch.h>
 #include <jansson.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "data/naming.h"
 #include "io/source.h"
+
+/* A job that is to be divided opens all its inputs, so it opens several at once if they are many.
+ */
+enum { MANY_INPUTS = 32, MOST_THREADS = 8 };
 
 typedef struct survey {
   bl_source *source;
@@ -12,6 +18,15 @@ typedef struct survey {
   bool dividing;
   const char *first_with_events;
   size_t n_with_events; /* inputs so far */
+  bool any;             /* has been read */
+  int64_t skip, most;   /* events; the first counts down */
+
+  atomic_size_t n_begun;
+  size_t n_noted;
+  pthread_mutex_t lock;
+  pthread_cond_t turn;
+  bl_status status;
+  bl_error *error;
 } survey;
 
 const bl_node *bl_pattern_entry(const bl_node *map, const char *name) {
@@ -97,56 +112,109 @@ static void compare(survey *s, const bl_input *input, const bl_schema *theirs) {
   if (s->n_with_events++ == 0) s->first_with_events = input->path;
 }
 
-static void prepare_division(bl_source *source, bl_input *input, bl_arena *scratch) {
-  bl_arena *arena = source->schema->arena;
+/* An input that is open. */
+typedef struct look {
+  bl_reader *reader;
+  bl_trees trees;
+  bl_arena *arena;
+  const char *fingerprint;
+  const int64_t *group_starts;
+  size_t n_groups;
+} look;
+
+static bl_status open_input(const survey *s, const bl_input *input, look *l, bl_error *error) {
+  if (input->skipped) return BL_OK;
+  BL_TRY(bl_source_open(s->source, input, &l->reader, &l->trees, error));
+  if (!s->dividing || !input->format) return BL_OK;
   if (input->stamp)
-    input->fingerprint = bl_file_fingerprint(arena, bl_local_path(scratch, input->path));
-  if (!input->format || !input->format->group_starts) return;
-  const int64_t *starts = NULL;
-  input->n_groups = input->format->group_starts(source->reader, scratch, &starts);
-  int64_t *kept = BL_NEW(arena, int64_t, input->n_groups);
-  for (size_t g = 0; g < input->n_groups; g++) kept[g] = starts[g];
-  input->group_starts = kept;
+    l->fingerprint = bl_file_fingerprint(l->arena, bl_local_path(l->arena, input->path));
+  if (input->format->group_starts)
+    l->n_groups = input->format->group_starts(l->reader, l->arena, &l->group_starts);
+  return BL_OK;
 }
 
-static bl_status look_at(survey *s, bl_input *input, bl_error *error) {
-  bl_source *source = s->source;
-  bl_arena *arena = source->schema->arena;
-  bl_schema theirs;
-  bl_trees trees;
-  BL_TRY(bl_source_open(source, input, &theirs, &trees, error));
-  input->n_events = source->reader->n_events;
-  for (size_t i = 0; i < trees.count; i++) {
-    *BL_PUSH(arena, input->trees, input->n_trees) = bl_arena_printf(arena, "%s", trees.names[i]);
+static void note_input(survey *s, bl_input *input, const look *l) {
+  bl_arena *arena = s->source->schema->arena;
+  input->n_events = l->reader->n_events;
+  for (size_t i = 0; i < l->trees.count; i++) {
+    *BL_PUSH(arena, input->trees, input->n_trees) = bl_arena_printf(arena, "%s", l->trees.names[i]);
   }
+  if (l->fingerprint) input->fingerprint = bl_arena_printf(arena, "%s", l->fingerprint);
+  int64_t *starts = BL_NEW(arena, int64_t, l->n_groups);
+  for (; input->n_groups < l->n_groups; input->n_groups++)
+    starts[input->n_groups] = l->group_starts[input->n_groups];
+  input->group_starts = starts;
+  bl_schema theirs;
+  bl_source_name(s->source, l->reader, &theirs);
   compare(s, input, &theirs);
-  if (s->dividing) prepare_division(source, input, theirs.arena);
   bl_arena_free(theirs.arena);
-  bl_source_release(source);
-  return BL_OK;
+  s->any = true;
 }
 
 static int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
-static bl_status look_at_all(survey *s, const bl_job_options *options, bl_error *error) {
+static void set_range(survey *s, bl_input *input) {
   bl_source *source = s->source;
-  int64_t skip = options->skip_events, most = options->limited ? options->max_events : INT64_MAX;
-  bool any = false;
-  for (size_t i = 0; i < source->n_inputs; i++) {
-    bl_input *input = &source->inputs[i];
-    if (any && source->n_events == most && !s->dividing) break;
-    if (!input->skipped) BL_TRY(bl_source_excuse(source, input, look_at(s, input, error), error));
-    any |= !input->skipped;
-    input->begun_here = skip == 0 && source->n_events < most;
-    input->first = least(skip, input->n_events);
-    input->end = input->first + least(input->n_events - input->first, most - source->n_events);
-    skip -= input->first;
-    source->n_events += input->end - input->first;
+  input->begun_here = s->skip == 0 && source->n_events < s->most;
+  input->first = least(s->skip, input->n_events);
+  input->end = input->first + least(input->n_events - input->first, s->most - source->n_events);
+  s->skip -= input->first;
+  source->n_events += input->end - input->first;
+}
+
+static bool is_over(const survey *s) {
+  return s->status != BL_OK || (s->any && s->source->n_events == s->most && !s->dividing);
+}
+
+/* Threads open and close inputs side by side, and note them in their order. */
+static bool look_at_next(survey *s) {
+  size_t i = atomic_fetch_add(&s->n_begun, 1);
+  if (i >= s->source->n_inputs) return false;
+  bl_input *input = &s->source->inputs[i];
+  look l = {.arena = bl_arena_new()};
+  bl_error error;
+  bl_status status = open_input(s, input, &l, &error);
+  pthread_mutex_lock(&s->lock);
+  while (s->n_noted < i) pthread_cond_wait(&s->turn, &s->lock);
+  if (!is_over(s)) {
+    if (status == BL_OK && l.reader) note_input(s, input, &l);
+    s->status = bl_source_excuse(s->source, input, status, &error);
+    if (s->status != BL_OK) *s->error = error;
+    set_range(s, input);
   }
-  if (any) return BL_OK;
-  return BL_FAIL(error, BL_ERR_INPUT, "no input can be read; %s", source->inputs[0].skipped);
+  bool more = !is_over(s);
+  s->n_noted++;
+  pthread_cond_broadcast(&s->turn);
+  pthread_mutex_unlock(&s->lock);
+  if (status == BL_OK && l.reader) l.reader->free(l.reader);
+  bl_arena_free(l.arena);
+  return more;
+}
+
+static void *look_at_rest(void *context) {
+  while (look_at_next(context)) continue;
+  return NULL;
+}
+
+/* The first input starts its format's library, which may change the environment. */
+static bl_status look_at_all(survey *s, int threads) {
+  const bl_source *source = s->source;
+  bool alike = s->dividing && source->n_inputs >= MANY_INPUTS;
+  for (size_t i = 1; alike && i < source->n_inputs; i++)
+    alike = source->inputs[i].format == source->inputs[0].format;
+  bool more = true;
+  while (more && !s->any) more = look_at_next(s);
+  pthread_t helpers[MOST_THREADS];
+  int n = 0;
+  while (more && alike && n + 1 < least(threads, MOST_THREADS) &&
+         pthread_create(&helpers[n], NULL, look_at_rest, s) == 0)
+    n++;
+  if (more) look_at_rest(s);
+  while (n) pthread_join(helpers[--n], NULL);
+  if (s->status != BL_OK || s->any) return s->status;
+  return BL_FAIL(s->error, BL_ERR_INPUT, "no input can be read; %s", source->inputs[0].skipped);
 }
 
 /* A column that no input has takes its type from its default. */
@@ -198,11 +266,17 @@ bl_status bl_source_mapping(const bl_source *source, const char *key, const char
                  example);
 }
 
-bl_status bl_source_survey(bl_source *source, const bl_job_options *options, bl_error *error) {
+bl_status bl_source_survey(bl_source *source, const bl_job_options *options, int threads,
+                           bl_error *error) {
   survey s = {.source = source,
               .numbers = json_object(),
-              .dividing = options->check_only || options->n_shards};
-  bl_status status = look_at_all(&s, options, error);
+              .dividing = options->check_only || options->n_shards,
+              .skip = options->skip_events,
+              .most = options->limited ? options->max_events : INT64_MAX,
+              .lock = PTHREAD_MUTEX_INITIALIZER,
+              .turn = PTHREAD_COND_INITIALIZER,
+              .error = error};
+  bl_status status = look_at_all(&s, threads);
   if (status == BL_OK) status = check_renames(source, error);
   if (status == BL_OK) status = apply_defaults(&s, error);
   json_decref(s.numbers);

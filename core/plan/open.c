@@ -47,7 +47,7 @@ static bl_status survey(bl_plan *plan, const bl_job_options *options, bl_error *
     plan->inputs_digest = bl_json_text(frozen, "inputs_sha256");
     return bl_columns_thaw(&plan->source, json_object_get(frozen, "columns"), error);
   }
-  BL_TRY(bl_source_survey(&plan->source, options, error));
+  BL_TRY(bl_source_survey(&plan->source, options, plan->threads, error));
   for (size_t i = 0; i < plan->n_sinks; i++) {
     BL_TRY(bl_sink_check_copies(&plan->sinks[i], &plan->source, error));
   }

@@ -144,14 +144,6 @@ bl_status bl_checkpoint_begin(bl_checkpoints *c, bl_outputs *outputs, bl_error *
   return bl_checkpoint_await(c, error);
 }
 
-void bl_checkpoints_drop_young(bl_checkpoints *c, double seconds) {
-  bl_files *files = &c->plan->files;
-  if (c->loaded || !files->kept || seconds >= c->plan->description.checkpoint_seconds) return;
-  if (bl_files_check_claim(files, files->home, &(bl_error){0}) == BL_OK) unlink(c->path);
-  json_object_clear(files->kept);
-  c->saved_events = 0;
-}
-
 /* Renaming keeps a file's stamp, so the next run can tell which outputs have their names. */
 static bl_status note_finished(bl_checkpoints *c, json_t *report, bl_error *error) {
   bl_files *files = &c->plan->files;

@@ -56,9 +56,6 @@ BL_MUST_USE bl_status bl_checkpoints_resume(bl_checkpoints *checkpoints, bl_outp
 BL_MUST_USE bl_status bl_checkpoint_begin(bl_checkpoints *checkpoints, bl_outputs *outputs,
                                           bl_error *error);
 BL_MUST_USE bl_status bl_checkpoint_await(bl_checkpoints *checkpoints, bl_error *error);
-/* After a failure: removes a checkpoint that holds less than one period's work, which would only
- * stand in the way of the mended job. */
-void bl_checkpoints_drop_young(bl_checkpoints *checkpoints, double seconds);
 /* Syncs the outputs and names them. If the process dies meanwhile, the next one names the rest. */
 BL_MUST_USE bl_status bl_checkpoints_publish(bl_checkpoints *checkpoints, json_t *report,
                                              bl_error *error);

@@ -7,14 +7,14 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "run/workers.h"
 
 static const double PROGRESS_SECONDS = 0.1;
-/* A stop cannot wait for a batch that takes longer than this, so such batches get a checkpoint
- * each.
- */
+/* A batch that takes this long may hold up a stop. */
 static const double SLOW_SECONDS = 1;
+enum { KEEPER_MICROSECONDS = 20000 };
 
 typedef enum phase { RUNNING, PARKED, DONE } phase;
 
@@ -37,6 +37,8 @@ typedef struct loop {
   bool reading, writing, stopping, finished;
   double start; /* as if the runs that this one resumes had led up to it */
   double last_progress, last_checkpoint;
+  pthread_t keeper;
+  bool has_keeper;
 
   bl_status status;
   int64_t failed_batch;
@@ -67,6 +69,10 @@ static bool more_to_read(const loop *l) {
   return l->status == BL_OK && !l->stopping && l->events_read < l->n_events;
 }
 
+static bool should_stop(const loop *l, double now) {
+  return atomic_load(&l->run->stop) || (l->n_read > 0 && now >= l->run->deadline);
+}
+
 static void advance(loop *l, int64_t batch) {
   slot *s = slot_of(l, batch);
   bl_error error;
@@ -83,8 +89,7 @@ static void advance(loop *l, int64_t batch) {
 static bool try_read(loop *l) {
   if (l->reading || !more_to_read(l) || l->n_read - l->n_written == l->n_slots) return false;
   int64_t batch = l->n_read;
-  double now = slot_of(l, batch)->begun = bl_now();
-  l->stopping = atomic_load(&l->run->stop) || (batch > 0 && now >= l->run->deadline);
+  l->stopping = should_stop(l, slot_of(l, batch)->begun = bl_now());
   if (l->stopping) return true;
   bl_lane *lane = &slot_of(l, batch)->lane;
   bl_error error;
@@ -124,24 +129,21 @@ static bool try_resume(loop *l) {
   return true;
 }
 
-static bl_status write_batch(loop *l, slot *s, int64_t n_events, bool followed, bl_error *error) {
+static bl_status write_batch(loop *l, bl_lane *lane, int64_t n_events, bl_error *error) {
   bl_run *run = l->run;
-  BL_TRY(bl_outputs_write(&l->outputs, &s->lane, error));
-  double now = bl_now(), unsaved = now - l->last_checkpoint;
+  BL_TRY(bl_outputs_write(&l->outputs, lane, error));
+  double now = bl_now();
   run->totals.loop_seconds = now - l->start;
   if (now - l->last_progress >= PROGRESS_SECONDS) {
     l->last_progress = now;
     run->progress(run->context, run->totals.n_events, n_events, run->totals.loop_seconds);
   }
-  double period = l->plan->description.checkpoint_seconds;
-  bool slow =
-      !followed && now - s->begun >= SLOW_SECONDS && unsaved >= SLOW_SECONDS && isfinite(period);
-  if (unsaved >= period || slow) {
+  if (now - l->last_checkpoint >= l->plan->description.checkpoint_seconds) {
     BL_TRY(bl_checkpoint_begin(&run->checkpoints, &l->outputs, error));
     bl_trace_thread(l->plan->trace, "checkpoint", now);
     l->last_checkpoint = bl_now();
   }
-  return bl_batch_empty(&s->lane.batch, error);
+  return bl_batch_empty(&lane->batch, error);
 }
 
 static bl_status conclude(loop *l, bl_error *error) {
@@ -159,6 +161,28 @@ static bl_status conclude(loop *l, bl_error *error) {
                  l->events_read, l->n_events);
 }
 
+/* A job with slow batches gets this one more thread, which sleeps. At a stop it saves what is
+ * written, while the others may be held up in modules for longer than the process has left. */
+static void *keep(void *context) {
+  loop *l = context;
+  for (bool finished = false; !finished; usleep(KEEPER_MICROSECONDS)) {
+    lock(l);
+    finished = l->finished;
+    if (!finished && !l->writing && l->status == BL_OK && should_stop(l, bl_now())) {
+      bl_error error;
+      l->writing = true;
+      unlock(l);
+      bl_status status = bl_checkpoint_begin(&l->run->checkpoints, &l->outputs, &error);
+      lock(l);
+      l->writing = false;
+      note(l, l->n_written, status, &error);
+      bl_workers_wake(&l->workers);
+    }
+    unlock(l);
+  }
+  return NULL;
+}
+
 /* After the last batch, this closes the sinks, while the other threads can still help. */
 static bool try_write(loop *l) {
   slot *s = slot_of(l, l->n_written);
@@ -167,11 +191,12 @@ static bool try_write(loop *l) {
   if (l->status == BL_OK) {
     bl_error error;
     int64_t n_events = l->n_events;
-    bool followed = l->n_written + 1 < l->n_read && slot_of(l, l->n_written + 1)->phase == DONE;
+    if (!last && !l->has_keeper && bl_now() - s->begun >= SLOW_SECONDS)
+      l->has_keeper = pthread_create(&l->keeper, NULL, keep, l) == 0;
     l->writing = true;
     unlock(l);
     double began = bl_trace_now(l->plan->trace);
-    bl_status status = last ? conclude(l, &error) : write_batch(l, s, n_events, followed, &error);
+    bl_status status = last ? conclude(l, &error) : write_batch(l, &s->lane, n_events, &error);
     bl_trace_thread(l->plan->trace, last ? "close" : "write", began);
     lock(l);
     l->writing = false;
@@ -209,6 +234,7 @@ static void run_threads(loop *l) {
   }
   work(l);
   while (n_started) pthread_join(threads[--n_started], NULL);
+  if (l->has_keeper) pthread_join(l->keeper, NULL);
 }
 
 static bl_status start(loop *l, bl_error *error) {
@@ -238,8 +264,6 @@ bl_status bl_loop_run(bl_plan *plan, bl_run *run, bl_error *error) {
   for (slot *s = l.slots; s < l.slots + l.n_slots; s++)
     note(&l, INT64_MAX, bl_lane_release(&s->lane, &later), &later);
   note(&l, INT64_MAX, bl_checkpoint_await(&run->checkpoints, &later), &later);
-  if (l.status != BL_OK && l.status != BL_ERR_STOPPED)
-    bl_checkpoints_drop_young(&run->checkpoints, totals->loop_seconds);
   /* They refer to the workers. */
   bl_outputs_release(&l.outputs);
   bl_source_release(&plan->source);

@@ -49,12 +49,17 @@ static bl_status copy_chunks(bl_gather *g, const char *path, const bl_chunks *ch
   return status;
 }
 
-bl_status bl_gather_append(bl_writer *writer, const char *path, bl_error *error) {
+bl_status bl_gather_append(bl_writer *writer, const char *path, int64_t *n_events,
+                           bl_error *error) {
   bl_gather *g = (bl_gather *)writer;
   BL_TRY(bl_gather_flush(g, error));
   bl_chunks chunks = {.arena = bl_arena_new()};
   bl_status status = g->list(g, path, &chunks, error);
   if (status == BL_OK) status = copy_chunks(g, path, &chunks, error);
+  *n_events = 0;
+  for (size_t i = 0; i < chunks.count; i++) {
+    if (chunks.items[i].column == BL_GROUP_END) *n_events += chunks.items[i].count;
+  }
   bl_arena_free(chunks.arena);
   return status;
 }

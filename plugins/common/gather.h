@@ -70,6 +70,7 @@ void bl_gather_start_saving(const bl_gather *gather);
 BL_MUST_USE bl_status bl_gather_save(bl_writer *writer, FILE *state, bl_error *error);
 BL_MUST_USE bl_status bl_gather_restore(bl_writer *writer, const char *path, FILE *state,
                                         bl_error *error);
-BL_MUST_USE bl_status bl_gather_append(bl_writer *writer, const char *path, bl_error *error);
+BL_MUST_USE bl_status bl_gather_append(bl_writer *writer, const char *path, int64_t *n_events,
+                                       bl_error *error);
 
 #endif

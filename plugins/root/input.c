@@ -100,7 +100,7 @@ bl_status bl_root_input_choose(const bl_root_input *input, const char *name, con
   const char *wanted = name ? name + strspn(name, "/") : "Events";
   size_t n_candidates = 0;
   for (const bl_tkey *key = input->trees; key < input->trees + input->n_trees; key++) {
-    bool exact = strcmp(key->path, wanted) == 0 || (name && strcmp(name, BL_FIRST_TREE) == 0);
+    bool exact = strcmp(key->path, wanted) == 0;
     if (!exact && (name || is_among(key->path, NOT_EVENTS))) continue;
     *tree = key;
     if (exact) return BL_OK;

@@ -37,11 +37,21 @@ static bl_status writer_new(const bl_writer_spec *spec, bl_writer **writer, bl_e
   return status;
 }
 
+static bl_status read_provenance(const char *path, bl_arena *arena, const char **text,
+                                 bl_error *error) {
+  bl_root_input *input = NULL;
+  BL_TRY(bl_root_input_new(path, &input, error));
+  *text = input->provenance ? bl_arena_printf(arena, "%s", input->provenance) : NULL;
+  bl_root_input_free(input);
+  return BL_OK;
+}
+
 static const bl_format ROOT = {.name = "root",
                                .writer_new = writer_new,
                                .tree_reader_new = reader_new,
                                .needs_fill = true,
                                .group_starts = bl_root_group_starts,
+                               .read_provenance = read_provenance,
                                BL_GATHER_MEMBERS};
 
 BL_PLUGIN({BL_FORMAT, &ROOT});

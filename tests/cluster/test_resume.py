@@ -61,21 +61,15 @@ def test_a_time_limit_stops_after_some_progress(cli, job, how):
 
 
 def test_a_stop_does_not_wait_for_a_slow_batch(cli, job):
-    """The batch would take 100 s."""
-    job["modules"]["brake"] |= {"microseconds": 10**7}
-    job |= {"checkpoint_seconds": 0, "threads": 1}
-    assert "without waiting" in stop(cli, job)
+    """The first batch takes over a second, and the one at event 300 would take minutes."""
+    job["modules"]["brake"]["microseconds"] = 10**7
+    job["modules"] = {
+        "which": {"type": "define", "columns": {"early": "-event"}},
+        "first": {"type": "brake", "number": "early", "microseconds": 10**6, "sign": "begun"},
+        **job["modules"],
+    }
+    assert "without waiting" in stop(cli, job | {"threads": 1})
     assert resumes(cli, job) == 300
-
-
-def test_slow_batches_get_a_checkpoint_each(cli, job):
-    job["modules"]["brake"] |= {"microseconds": 110_000}
-    process = start_braking(cli, job | {"threads": 1})
-    wait_for((cli.folder / WORK / "checkpoint").exists, process, seconds=50)
-    process.kill()
-    process.communicate()
-    release_brake(cli)
-    assert resumes(cli, job) > 0
 
 
 def test_files_of_several_groups_have_the_same_bytes_after_two_stops(cli):

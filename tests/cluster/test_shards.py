@@ -143,7 +143,7 @@ def test_merge_refuses_what_is_not_one_whole_job(cli):
 
     def refused(*names, code=3, to="all.parquet"):
         said = cli("merge", to, *names, code=code).stderr
-        assert not (cli.folder / "all.parquet").exists() and hidden(cli) == []
+        assert not list(cli.folder.glob("all.*")) and hidden(cli) == []
         return said
 
     assert "2 of the 3 shards missing: shard 0,2" in refused(b)
@@ -160,8 +160,11 @@ def test_merge_refuses_what_is_not_one_whole_job(cli):
     table = pq.read_table(cli.folder / b)
     pq.write_table(table, cli.folder / "again.parquet")
     assert "not laid out as Beamlet wrote it" in refused(a, "again.parquet", c)
-    pq.write_table(table[1:], cli.folder / "again.parquet")
-    assert "but was written with" in refused(a, "again.parquet", c)
+    table, provenance = contents(cli.folder / "out.1-of-3.arrow")
+    table = table.replace_schema_metadata({"beamlet": json.dumps(provenance)})
+    with pa.ipc.new_file(cli.folder / "out.1-of-3.arrow", table.schema) as file:
+        file.write_table(table[1:])
+    assert "but was written with" in refused(*shards("out.arrow", 3), to="all.arrow")
     (cli.folder / "again.parquet").write_bytes((cli.folder / b).read_bytes()[:-9])
     assert "again.parquet" in refused(a, "again.parquet", c)
 

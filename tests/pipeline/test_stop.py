@@ -34,8 +34,8 @@ def test_a_resumed_job_has_the_results_of_an_uninterrupted_one(cli, backend):
 
 
 def test_merged_shards_have_the_results_of_one_job(cli):
-    write_inputs(cli.folder, [150, 0, 70], group=64)
-    job = analysis(formats=["parquet", "arrow"])
+    write_inputs(cli.folder, [150, 0, *[2] * 35], group=64)
+    job = analysis(formats=["parquet", "arrow"]) | {"threads": 3}
     whole, expected = set_aside(cli, job)
     for shard in range(3):
         cli("run", "job.yaml", "--shard", f"{shard}/3", "--report", f"report.{shard}-of-3.json")

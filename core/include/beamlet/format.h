@@ -1,6 +1,7 @@
 /* File formats and event generators. They exchange plain arrays with the core, which names the
  * columns, cuts the batches and makes outputs atomic. The core also puts the file's name before
- * every message. One thread at a time calls a reader or a writer, but not always the same one. */
+ * every message. One thread at a time calls a reader or a writer, but not always the same one;
+ * several may be opening files at once. */
 #ifndef BEAMLET_FORMAT_H
 #define BEAMLET_FORMAT_H
 
@@ -100,8 +101,6 @@ typedef struct bl_writer_spec {
 /* Whether a path is like root://host/file. */
 BL_API bool bl_is_url(const char *path);
 
-#define BL_FIRST_TREE "/"
-
 /* Reading fails with BL_ERR_INPUT, and writing with BL_ERR_OUTPUT. */
 typedef struct bl_format {
   const char *name; /* the file extension, in lower case and without its dot */
@@ -111,7 +110,7 @@ typedef struct bl_format {
   bl_status (*inspect)(const char *path, FILE *out, bl_error *error);
   bl_status (*inspect_json)(const char *path, FILE *out, bl_error *error);
   /* In place of reader_new, in a format that has trees. With NULL for `tree` it reads the usual
-   * one, and with BL_FIRST_TREE the first that was written. `path` may be a URL. */
+   * one. `path` may be a URL. */
   bl_status (*tree_reader_new)(const char *path, const char *tree, bl_reader **reader,
                                bl_trees *trees, bl_error *error);
   bool needs_fill; /* it cannot hold a missing value, so its writer is given none */
@@ -124,8 +123,11 @@ typedef struct bl_format {
   /* Before any events: takes over those of an unfinished file with the same branches, which stays
    * as it is. It reads from `state` exactly what `save` wrote. */
   bl_status (*restore)(bl_writer *writer, const char *path, FILE *state, bl_error *error);
-  /* Optional, for merging. Appends the events of a file that was written with the same spec. */
-  bl_status (*append)(bl_writer *writer, const char *path, bl_error *error);
+  /* Optional, for merging. Appends and counts the events of a file of the same spec. */
+  bl_status (*append)(bl_writer *writer, const char *path, int64_t *n_events, bl_error *error);
+  /* With that, in a format that has trees: a file's provenance or NULL, without opening any. */
+  bl_status (*read_provenance)(const char *path, bl_arena *arena, const char **text,
+                               bl_error *error);
 } bl_format;
 
 /* For a module that reads a file of its own: opens it in the format that its extension picks. */

@@ -359,6 +359,8 @@ bl_status bl_ipc_output_list(const bl_ipc_output *output, const char *path, bl_c
       ARROW_ASSIGN_OR_RAISE(const int64_t after, file->Tell());
       bl_chunks_add(chunks, {0, before, after - before, 0, {}});
     }
+    ARROW_ASSIGN_OR_RAISE(const int64_t n_events, reader->CountRows());
+    bl_chunks_end_group(chunks, n_events);
     return Status::OK();
   });
 }

@@ -7,6 +7,7 @@
 #include <ROOT/RVec.hxx>
 
 #include <deque>
+#include <map>
 #include <optional>
 
 #include "shim/guard.hpp"
@@ -26,6 +27,10 @@ struct bl_nwriter {
   std::unique_ptr<ROOT::RNTupleWriter> writer;
   std::vector<ROOT::RFieldToken> tokens;
   ROOT::Internal::RPageSink *sink; // the writer's, behind its buffer
+  // The pages that have been put, and their memory, which is kept from one cluster to the next.
+  std::map<uint64_t, ROOT::Internal::RPageStorage::SealedPageSequence_t> pages{};
+  std::vector<std::vector<uint8_t>> memory{};
+  size_t n_pages = 0;
 };
 
 namespace {
@@ -197,15 +202,22 @@ bl_status bl_nwriter_write(bl_nwriter *writer, const bl_nvalues *fields, int64_t
 bl_status bl_nwriter_put(bl_nwriter *writer, const bl_chunk *page, const uint8_t *bytes,
                          bl_error *error) {
   return bl::writing(error, [&] {
-    writer->sink->CommitSealedPage(
-        page->column, {bytes, size_t(page->size), uint32_t(page->count), page->facts[0] != 0});
+    if (writer->n_pages == writer->memory.size()) writer->memory.emplace_back();
+    auto &copy = writer->memory[writer->n_pages++];
+    copy.assign(bytes, bytes + page->size);
+    writer->pages[page->column].emplace_back(copy.data(), copy.size(), page->count, page->facts[0]);
   });
 }
 
 bl_status bl_nwriter_end_cluster(bl_nwriter *writer, int64_t n_entries, bl_chunks *pages,
                                  bl_error *error) {
   return bl::writing(error, [&] {
+    std::vector<ROOT::Internal::RPageStorage::RSealedPageGroup> groups;
+    for (auto &[column, own] : writer->pages) groups.emplace_back(column, own.begin(), own.end());
+    writer->sink->CommitSealedPageV(groups);
     writer->sink->CommitCluster(n_entries);
+    writer->pages.clear();
+    writer->n_pages = 0;
     list_last_cluster(writer, pages);
   });
 }

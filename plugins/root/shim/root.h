@@ -192,7 +192,7 @@ BL_MUST_USE bl_status bl_nwriter_new(bl_tfile *file, const char *name, const bl_
  * whether it ends with a checksum. */
 BL_MUST_USE bl_status bl_nwriter_write(bl_nwriter *writer, const bl_nvalues *fields,
                                        int64_t n_entries, bl_chunks *pages, bl_error *error);
-/* Writes a page that is encoded already. */
+/* Takes a copy of a page that is encoded already. */
 BL_MUST_USE bl_status bl_nwriter_put(bl_nwriter *writer, const bl_chunk *page, const uint8_t *bytes,
                                      bl_error *error);
 /* Makes a cluster of the pages that were put, and lists them. */
