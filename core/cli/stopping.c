@@ -10,6 +10,8 @@
 
 /* How long a stop waits for the batches in flight, and how long before Slurm's limit it comes. */
 enum { GRACE_SECONDS = 3, MARGIN_SECONDS = 30 };
+/* A limit that passed this long ago is not this process's. */
+enum { STALE_SECONDS = 600 };
 
 static bl_job *_Atomic running;
 static atomic_int caught;
@@ -18,8 +20,8 @@ static atomic_bool hurrying, planning;
 double bl_time_allowed(double max_seconds) {
   const char *end = getenv("SLURM_JOB_END_TIME");
   double when = end ? strtod(end, NULL) : 0;
-  if (!(when > 0)) return max_seconds;
   double left = when - (double)time(NULL);
+  if (!(left > -STALE_SECONDS)) return max_seconds;
   double allowed = fmax(1e-3, fmax(left - MARGIN_SECONDS, left / 2 - 1));
   return max_seconds > 0 ? fmin(max_seconds, allowed) : allowed;
 }

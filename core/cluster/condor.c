@@ -66,9 +66,10 @@ static bl_status ask(bl_arena *arena, const bl_submission *submission, bl_shard_
   for (char *line; (line = strsep(&lines, "\n"));) {
     int64_t shard = strtoll(line, &line, 10), status = strtoll(line, &line, 10);
     if (status == 0 || status == REMOVED || status == COMPLETED) continue;
-    bl_note_queued(submission, news, shard,
-                   status == RUNNING || status == TRANSFERRING ? BL_SHARD_RUNNING : BL_SHARD_QUEUED,
-                   status == HELD ? bl_arena_printf(arena, "held:%s", line) : NULL);
+    bl_shard_news task = {.state = status == RUNNING || status == TRANSFERRING ? BL_SHARD_RUNNING
+                                                                               : BL_SHARD_QUEUED};
+    if (status == HELD) task.reason = bl_arena_printf(arena, "held:%s", line);
+    bl_note_task(submission, news, shard, task);
   }
   return BL_OK;
 }

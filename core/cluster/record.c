@@ -117,7 +117,6 @@ bl_shard_news bl_record_read(bl_arena *arena, const char *folder, int64_t shard)
   }
   if (news.state == BL_SHARD_RUNNING && !bl_is_locked(path_of(arena, folder, shard, "lock"))) {
     news.state = BL_SHARD_FAILED;
-    news.reason = bl_arena_printf(arena, "it was killed, or its node was lost; see %s", log);
   }
   size_t i = 0;
   json_array_foreach(json_object_get(json, "outputs"), i, output) {

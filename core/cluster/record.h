@@ -41,7 +41,7 @@ typedef struct bl_shard_news {
   double seconds;
 } bl_shard_news;
 
-/* What a shard's record, log and outputs say. */
+/* What a shard's record, log and outputs say. One that was killed has failed without a reason. */
 bl_shard_news bl_record_read(bl_arena *arena, const char *folder, int64_t shard);
 
 #endif

@@ -35,15 +35,18 @@ bl_status bl_submission_news(bl_arena *arena, const bl_submission *submission, b
       own.state = queue[s].state;
       own.reason = queue[s].reason;
     }
+    if (!own.reason && own.state >= BL_SHARD_FAILED) own.reason = queue[s].reason;
+    if (!own.reason && own.state == BL_SHARD_FAILED)
+      own.reason = "it was killed, or its node was lost";
     queue[s] = own;
   }
   return status;
 }
 
-void bl_note_queued(const bl_submission *submission, bl_shard_news *news, int64_t shard,
-                    bl_shard_state state, const char *reason) {
-  if (shard < 0 || shard >= bl_submission_shards(submission)) return;
-  news[shard] = (bl_shard_news){.state = state, .reason = reason};
+void bl_note_task(const bl_submission *submission, bl_shard_news *news, int64_t shard,
+                  bl_shard_news task) {
+  if (shard >= 0 && shard < bl_submission_shards(submission) && task.state <= news[shard].state)
+    news[shard] = task;
 }
 
 static char *read_all(bl_arena *arena, int descriptor) {

@@ -19,7 +19,7 @@ typedef struct bl_order {
 typedef struct bl_scheduler {
   const char *name;
   bl_status (*send)(const bl_order *order, bl_error *error);
-  /* Tells bl_note_queued of each shard that the system holds. */
+  /* Tells bl_note_task of each task that the system knows, the oldest first. */
   bl_status (*ask)(bl_arena *arena, const bl_submission *submission, bl_shard_news *news,
                    bl_error *error);
 } bl_scheduler;
@@ -31,8 +31,9 @@ BL_MUST_USE bl_status bl_scheduler_named(const char *name, const bl_scheduler **
 /* How far each shard is. If the batch system cannot be asked, it fails, and gives the rest. */
 BL_MUST_USE bl_status bl_submission_news(bl_arena *arena, const bl_submission *submission,
                                          bl_shard_news **news, bl_error *error);
-void bl_note_queued(const bl_submission *submission, bl_shard_news *news, int64_t shard,
-                    bl_shard_state state, const char *reason);
+/* A task that has ended is missing, with how it ended as its reason. */
+void bl_note_task(const bl_submission *submission, bl_shard_news *news, int64_t shard,
+                  bl_shard_news task);
 
 /* Runs a program of the PATH, without a shell, and gives its standard output. */
 BL_MUST_USE bl_status bl_command_run(bl_arena *arena, const char *const *words, char **output,

@@ -80,7 +80,8 @@ static bl_status send(const bl_order *order, bl_error *error) {
 
 static bl_status ask(bl_arena *arena, const bl_submission *submission, bl_shard_news *news,
                      bl_error *error) {
-  static const char ENDED[] = " BF CA CD DL F NF OOM PR TO ";
+  static const char ENDED[] =
+      " BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED TIMEOUT ";
   const char *words[] = {
       "squeue",
       "--noheader",
@@ -88,7 +89,8 @@ static bl_status ask(bl_arena *arena, const bl_submission *submission, bl_shard_
       "--all",
       "--states=all",
       bl_arena_printf(arena, "--name=%s", bl_json_text(submission->json, "name")),
-      "--format=%k %K %t %r",
+      "--sort=i",
+      "--format=%k %K %T %r",
       NULL};
   char *lines = NULL;
   BL_TRY(bl_command_run(arena, words, &lines, error));
@@ -96,10 +98,15 @@ static bl_status ask(bl_arena *arena, const bl_submission *submission, bl_shard_
     int64_t first = strtoll(line, &line, 10), index = strtoll(line, &line, 10);
     line += strspn(line, " ");
     const char *state = strsep(&line, " ");
-    if (!line || strstr(ENDED, bl_arena_printf(arena, " %s ", state))) continue;
-    bool runs = strcmp(state, "R") == 0 || strcmp(state, "CG") == 0;
-    bl_note_queued(submission, news, first + index, runs ? BL_SHARD_RUNNING : BL_SHARD_QUEUED,
-                   runs || strcmp(line, "None") == 0 ? NULL : line);
+    if (!line) continue;
+    bl_shard_news task = {.state = BL_SHARD_QUEUED, .reason = strcmp(line, "None") ? line : NULL};
+    if (strcmp(state, "RUNNING") == 0 || strcmp(state, "COMPLETING") == 0) {
+      task = (bl_shard_news){.state = BL_SHARD_RUNNING};
+    } else if (strstr(ENDED, bl_arena_printf(arena, " %s ", state))) {
+      task = (bl_shard_news){.state = BL_SHARD_MISSING,
+                             .reason = bl_arena_printf(arena, "Slurm says %s", state)};
+    }
+    bl_note_task(submission, news, first + index, task);
   }
   return BL_OK;
 }

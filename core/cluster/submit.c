@@ -141,7 +141,7 @@ static bl_status choose(submitter *s, bl_submission **chosen, bl_error *error) {
   *chosen = &s->earlier;
   if (s->earlier.json && !s->options->overwrite) return compare_with_earlier(s, error);
   BL_TRY(check_and_freeze(s, error));
-  static const char *const SAME[] = {"identity", "inputs"};
+  static const char *const SAME[] = {"to", "identity", "inputs"};
   bool goes_on = s->earlier.json && s->counts[BL_SHARD_DONE] < s->how.n_shards;
   for (size_t i = 0; goes_on && i < BL_COUNT(SAME); i++) {
     goes_on = !bl_json_difference(s->arena, json_object_get(s->earlier.json, SAME[i]),
@@ -198,13 +198,28 @@ static bl_status make_folder(const char *path, bl_error *error) {
 }
 
 /* The records go first, so that they never speak for another job. */
-static bl_status store(const submitter *s, bl_error *error) {
+static bl_status clear(const submitter *s, bl_error *error) {
   static const char *const PARTS[] = {"shards", "logs", "reports"};
   for (size_t i = 0; i < BL_COUNT(PARTS); i++) {
     bl_remove_tree(inside(s, PARTS[i]));
     if (i > 0) BL_TRY(make_folder(inside(s, PARTS[i]), error));
   }
-  return bl_replace_json(bl_submission_file(s->arena, s->folder), s->fresh.json, true, error);
+  return BL_OK;
+}
+
+/* The job is stored again each time, since how it runs may have changed. */
+static bl_status store(const submitter *s, const bl_submission *chosen, bl_error *error) {
+  if (chosen == &s->fresh) BL_TRY(clear(s, error));
+  json_object_set_new(chosen->json, "job", bl_node_json(s->description.root));
+  return bl_replace_json(bl_submission_file(s->arena, s->folder), chosen->json, true, error);
+}
+
+static bl_status count_cpus(bl_description *job, bl_error *error) {
+  if (!job->cluster.cpus) job->cluster.cpus = job->threads ? job->threads : 1;
+  if (job->threads <= job->cluster.cpus) return BL_OK;
+  return BL_FAIL(error, BL_ERR_CONFIG,
+                 "%s: the job has %" PRId64 " threads, but asks for %" PRId64 " cpus",
+                 bl_node_get(job->root, "threads")->where, job->threads, job->cluster.cpus);
 }
 
 static bl_status take_lock(submitter *s, bl_error *error) {
@@ -236,6 +251,7 @@ static bl_status submit(submitter *s, const char *path, FILE *out, bl_error *err
   bl_shard_news *news = NULL;
   bl_submission *chosen = NULL;
   BL_TRY(bl_description_read(s->arena, path, s->options, &s->description, error));
+  BL_TRY(count_cpus(&s->description, error));
   s->folder = bl_submission_folder(s->arena, &s->description);
   BL_TRY(take_lock(s, error));
   if (bl_submission_is_live(s->arena, s->folder)) BL_TRY(look_at_earlier(s, &news, error));
@@ -252,10 +268,8 @@ static bl_status submit(submitter *s, const char *path, FILE *out, bl_error *err
                     .writes = !s->how.dry_run || !s->earlier.json,
                     .sends = !s->how.dry_run,
                     .out = out};
-  if (!order.resources.cpus)
-    order.resources.cpus = s->description.threads ? s->description.threads : 1;
   BL_TRY(commands_of(s, chosen, &order.commands, error));
-  if (order.writes && chosen == &s->fresh) BL_TRY(store(s, error));
+  if (order.writes) BL_TRY(store(s, chosen, error));
   if (order.sends) BL_TRY(make_folder(inside(s, "shards"), error));
   for (int64_t k = 0; order.sends && k < s->how.n_shards; k++) {
     if (wanted[k]) unlink(bl_arena_printf(s->arena, "%s/reports/%" PRId64 ".json", s->folder, k));

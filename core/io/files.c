@@ -111,17 +111,23 @@ bl_status bl_files_refuse_existing(const bl_files *files, bl_error *error) {
   return BL_OK;
 }
 
+static bool holds(const bl_files *files, const bl_output *output, const char *name) {
+  return access(bl_arena_printf(files->arena, "%s/%s", output->work, name), F_OK) == 0;
+}
+
 bl_status bl_files_claim(bl_files *files, bl_error *error) {
+  bool finished = false, saved = false;
   for (size_t i = 0; i < files->n_outputs; i++) {
     bl_output *output = files->outputs[i];
     if (output->unused) continue;
     BL_TRY(claim(files, output, error));
-    if (!files->home && output->kind != BL_OF_PROCESS) files->home = output;
+    if (saved || output->kind == BL_OF_PROCESS) continue;
+    finished = holds(files, output, BL_FINISHED_NAME);
+    saved = finished || holds(files, output, BL_CHECKPOINT_NAME);
+    if (saved || !files->home) files->home = output;
   }
-  if (files->home && access(bl_files_at_home(files, BL_FINISHED_NAME), F_OK) == 0) return BL_OK;
-  if (!files->home || access(bl_files_at_home(files, BL_CHECKPOINT_NAME), F_OK) != 0)
-    bl_files_sweep(files);
-  return bl_files_refuse_existing(files, error);
+  if (!saved) bl_files_sweep(files);
+  return finished ? BL_OK : bl_files_refuse_existing(files, error);
 }
 
 /* Removes from a work folder what this process has made, or what others have. */

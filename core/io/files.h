@@ -42,8 +42,10 @@ typedef struct bl_files {
   bl_output **outputs;
   size_t n_outputs;
   json_t *places; /* the outputs' paths, by their folder and name, and by the file that is there */
-  const bl_output *home; /* the first that is claimed and not the process's, if there is one */
-  json_t *kept;          /* the paths in work folders that outlive this process, as keys */
+  /* The output that has the checkpoint: where an earlier run has left one, or else the first that
+   * is not the process's. It may be NULL. */
+  const bl_output *home;
+  json_t *kept; /* the paths in work folders that outlive this process, as keys */
   bool published;
   const char *scratch; /* a temporary folder, for a job that has claimed no output */
   size_t n_folders;

@@ -1,9 +1,11 @@
 """Stopping with a checkpoint, and what may resume from one."""
 
 import os
+import resource
 import shutil
 import signal
 import time
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -132,6 +134,21 @@ def test_a_changed_job_is_refused_with_the_cause(cli, job, change, message):
     assert message in cli.run(job, *args, code=2).stderr
     assert {path: path.read_bytes() for path in (cli.folder / WORK).iterdir()} == before
     assert resumes(cli, job, *args, "--overwrite") == 0
+
+
+def test_a_checkpoint_is_found_beside_any_output(cli, job):
+    job["sinks"] = {"friends": {"file": "of_{input}.parquet"}}
+    stop(cli, job)
+    shutil.copy(cli.folder / "in0.parquet", cli.folder / "in.parquet")
+    assert "the input in.parquet has changed" in cli.run(job, code=2).stderr
+
+
+def test_a_full_disk_loses_only_the_work_since_the_checkpoint(cli, job):
+    stop(cli, job)
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100))
+    said = cli("run", "job.yaml", "--set", "checkpoint_seconds=0", code=6, preexec_fn=limit).stderr
+    assert "cannot write a checkpoint: File too large" in said
+    assert resumes(cli, job) >= 300
 
 
 def test_how_a_job_runs_may_change(cli, job):

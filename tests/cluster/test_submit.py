@@ -74,10 +74,13 @@ def test_only_what_is_neither_done_nor_queued_is_sent_again(cli, queue):
     good = (cli.folder / "in1.parquet").read_bytes()
     (cli.folder / "in1.parquet").write_bytes(good[:-1])
     queue.run(1, code=3)
-    queue.show("0 1 F NonZeroExitCode\n3 0 PD Resources\n")
+    queue.show(
+        "0 1 FAILED NonZeroExitCode\n0 2 TIMEOUT TimeLimit\n3 0 PENDING Resources\n3 0 CANCELLED None\n"
+    )
     assert states(cli) == ["done", "failed", "missing", "queued"]
     said = cli("status", "job.yaml").stdout
     assert "shard 1: in1.parquet: it has changed since the job was submitted" in said
+    assert "shard 2: Slurm says TIMEOUT" in said
     assert re.search(r"50 of 200 events, \d+ events/s", said)
     assert queue.submit(*SUBMIT) == queue.submit(*SUBMIT[:2]) == [1, 2]
     (cli.folder / "in1.parquet").write_bytes(good)
@@ -86,8 +89,9 @@ def test_only_what_is_neither_done_nor_queued_is_sent_again(cli, queue):
     assert queue.submit(*SUBMIT) == []
     for path in cli.folder.glob("*.2-of-4.*"):
         path.unlink()
-    assert queue.submit(*SUBMIT) == [2]
+    assert queue.submit(*SUBMIT, "--threads", 3) == [2]
     queue.run(2)
+    assert json.loads(next(cli.folder.rglob("reports/2.json")).read_text())["threads"] == 3
     (queue.folder / "queue").unlink()
     assert "cannot tell which shards are queued" in cli(*SUBMIT, code=2).stderr
     assert states(cli) == ["done"] * 4
@@ -133,7 +137,7 @@ def test_a_changed_job_starts_afresh_only_on_request(cli, queue):
     assert "table.parquet has changed" in cli(*SUBMIT, code=2).stderr
     queue.run(1, code=2)
     assert "shard 1: the model or table table.parquet" in cli("status", "job.yaml").stdout
-    queue.show("0 2 R None\n")
+    queue.show("0 2 RUNNING None\n")
     assert "cancel them first" in cli(*SUBMIT, "--overwrite", code=2).stderr
     queue.show("")
     assert queue.submit(*SUBMIT, "--overwrite") == [0, 1, 2, 3]
@@ -187,6 +191,7 @@ def test_a_dry_run_shows_the_resources_and_binds_nothing(cli, queue):
         ("cluster.memory=lots", 2, "'memory' takes a size"),
         ("cluster.time=1:2:3:4", 2, "'time' takes a time"),
         ("cluster.time=-5", 2, "'time' takes a time"),
+        ("cluster.cpus=1", 2, "2 threads, but asks for 1 cpus"),
         ("cluster.cpu=2", 2, "did you mean 'cpus'"),
         ("cluster.partition=a b", 2, "a plain name"),
         ("cluster.options=a\nb", 2, "single lines"),
@@ -198,7 +203,7 @@ def test_a_dry_run_shows_the_resources_and_binds_nothing(cli, queue):
 def test_the_job_is_checked_first(cli, queue, setting, code, message):
     write_inputs(cli.folder, [8])
     (cli.folder / "old.3-of-4.parquet").touch()
-    cli.write(analysis())
+    cli.write(analysis() | {"threads": 2})
     before = set(cli.folder.iterdir())
     assert message in cli(*SUBMIT, "--set", setting, code=code).stderr
     assert set(cli.folder.iterdir()) == before and not (queue.folder / "sbatch.calls").exists()

@@ -77,16 +77,6 @@ bl_tleaf describe(TLeaf *leaf, bl_arena *arena) {
   return facts;
 }
 
-// Left to itself, each branch would search the whole tree for its top-level one.
-struct Mothers : TBranch {
-  static void Name(TObjArray *branches, TBranch *top) {
-    for (TObject *object : *branches) {
-      auto *branch = static_cast<TBranch *>(object);
-      Name(branch->GetListOfBranches(), branch->*&Mothers::fMother = top ? top : branch);
-    }
-  }
-};
-
 // ROOT works out a basket's offsets from the counts at the branch's current entry.
 struct Cursor : TBranch {
   static void Move(TBranch *branch, Long64_t entry) { branch->*&Cursor::fReadEntry = entry; }
@@ -135,7 +125,6 @@ bl_status bl_ttree_open(bl_tfile *file, const char *path, bl_ttree **tree, int64
 bl_status bl_ttree_leaves(bl_ttree *tree, bl_arena *arena, bl_tleaf **leaves, size_t *n_leaves,
                           bl_error *error) {
   return bl::reading(error, [&] {
-    Mothers::Name(unwrap(tree)->GetListOfBranches(), nullptr);
     TObjArray *all = unwrap(tree)->GetListOfLeaves();
     *n_leaves = 0;
     *leaves = BL_NEW(arena, bl_tleaf, all->GetEntriesFast());
