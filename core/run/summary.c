@@ -114,7 +114,7 @@ static void print_device(const json_t *device, FILE *out) {
     fprintf(out, " was not used: %s\n", text(device, "why_unused"));
     return;
   }
-  fprintf(out, " (%s): %.0f batches in %.0f MiB; copies took %.3f s there and %.3f s back\n",
+  fprintf(out, " (%s): %.0f batches in %.1f MiB; copies took %.3f s there and %.3f s back\n",
           text(device, "name"), number(device, "batches"),
           number(device, "peak_memory_bytes") / (1 << 20), number(device, "to_device_seconds"),
           number(device, "to_host_seconds"));
