@@ -15,7 +15,7 @@ typedef struct task {
 
 typedef struct queue {
   const bl_device *device;
-  pthread_t thread;
+  pthread_t thread; /* from its first task on */
   pthread_mutex_t lock;
   pthread_cond_t changed;
   task *first, *last;
@@ -102,7 +102,7 @@ void async_enqueue(const bl_stream *stream, async_work work, const void *argumen
   pthread_mutex_lock(&q->lock);
   *(q->first ? &q->last->next : &q->first) = t;
   q->last = t;
-  q->enqueued++;
+  if (q->enqueued++ == 0 && pthread_create(&q->thread, NULL, serve, q) != 0) abort();
   pthread_cond_broadcast(&q->changed);
   pthread_mutex_unlock(&q->lock);
 }
@@ -114,7 +114,6 @@ bl_status async_stream_init(bl_stream *stream, bl_error *error) {
   *q = (queue){.device = stream->device,
                .lock = PTHREAD_MUTEX_INITIALIZER,
                .changed = PTHREAD_COND_INITIALIZER};
-  if (pthread_create(&q->thread, NULL, serve, q) != 0) abort();
   async_hold(1);
   return BL_OK;
 }
@@ -125,7 +124,7 @@ bl_status async_stream_release(bl_stream *stream, bl_error *error) {
   q->closing = true;
   pthread_cond_broadcast(&q->changed);
   pthread_mutex_unlock(&q->lock);
-  pthread_join(q->thread, NULL);
+  if (q->enqueued) pthread_join(q->thread, NULL);
   free(q);
   async_hold(-1);
   return async_may_fail("stream_release", error);
@@ -161,7 +160,14 @@ bl_status async_event_record(const bl_stream *stream, void *event, bl_error *err
   queue *q = queue_of(stream);
   timer *t = timer_of(stream->device, event);
   t->holders++;
-  async_enqueue(stream, run_record, (const void *)&t, sizeof(timer *));
+  pthread_mutex_lock(&q->lock);
+  bool idle = q->done == q->enqueued;
+  pthread_mutex_unlock(&q->lock);
+  if (idle) {
+    BL_TRY(run_record(q->device, (void *)&t, error));
+  } else {
+    async_enqueue(stream, run_record, (const void *)&t, sizeof(timer *));
+  }
   pthread_mutex_lock(&q->lock);
   t->mark = (mark){q, q->enqueued};
   pthread_mutex_unlock(&q->lock);
