@@ -22,6 +22,14 @@ void bl_device_unload(bl_program *program);
 
 /* ---- tiles.c ---- */
 
+/* factor * symbol + extra. */
+typedef struct bl_linear_size {
+  int64_t factor, extra;
+  int symbol;
+} bl_linear_size;
+
+/* False unless it is a number, or grows with one symbol in a way that a task can hold. */
+bool bl_size_linear(const bl_size *size, bl_linear_size *line);
 /* Whether an instruction is the same for all segments, but for sizes that follow their rows. */
 bool bl_suits_segments(const bl_program *program, const bl_instruction *in);
 bool bl_suits_tiles(const bl_program *program, const bl_instruction *in);

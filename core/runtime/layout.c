@@ -303,6 +303,7 @@ void bl_lay_out(bl_program *program) {
     i += lay_out(&t, i);
     if (program->code[i].action == BL_DO_INPUT) spread_input(&t, program->code[i].results[0]);
   }
+  if (program->kernels->enqueue) choose_chunk(program); /* the copies take memory too */
   if (program->info.batching != BL_ALONE) write_outputs_directly(program, arena);
   bl_arena_free(arena);
 }

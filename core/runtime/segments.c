@@ -13,43 +13,68 @@ typedef struct binder {
   size_t local_bytes; /* of one event */
 } binder;
 
-static int64_t as_multiple(const bl_size *size) {
-  int symbol = 0;
-  int64_t factor = 0;
-  return bl_size_multiple(size, &symbol, &factor) ? bl_size_by_rows(factor, symbol) : size->value;
+static int64_t size_for_task(const bl_size *size) {
+  bl_linear_size line;
+  bl_size_linear(size, &line);
+  return line.factor ? bl_size_by_rows(line.factor, line.symbol, line.extra) : line.extra;
 }
 
-static int64_t rows_of(const bl_runner *runner, size_t symbol, int64_t event) {
-  const int64_t *offsets = runner->offsets[symbol];
-  return offsets ? offsets[event + 1] - offsets[event] : runner->chunk.symbols[symbol];
+/* Sizes are known on the host, so their assertions are checked here, and slices of the rows. */
+static bool needs_check(const bl_program *program, const bl_instruction *in) {
+  if (in->action != BL_DO_SLICE) return in->action == BL_DO_CHECK;
+  return program->terms[in->operands[0]].shape.dims[in->dim]->op != BL_SIZE_NUMBER ||
+         program->terms[in->results[0]].shape.dims[in->dim]->op != BL_SIZE_NUMBER;
 }
 
-/* Sizes are known on the host, so their assertions are checked here. */
-static bl_status check_events(bl_runner *runner, size_t place, int64_t first, bl_error *error) {
+static bl_status check_event(bl_runner *runner, size_t place, bl_error *error) {
+  const bl_instruction *in = &runner->program->code[place];
+  if (in->action == BL_DO_CHECK) return bl_instruction_run(runner, &runner->event, place, error);
+  bool fits = bl_bind_shape(&runner->event, in->operands[0]) && bl_bind_view(&runner->event, in);
+  return fits ? BL_OK : bl_misfit(error);
+}
+
+/* Checks each event that has work, and gives the event's frame the most rows of any. */
+static bl_status measure_events(const binder *b, int64_t first, bool *any, bl_error *error) {
+  bl_runner *runner = b->runner;
+  const bl_program *program = runner->program;
+  size_t n_symbols = program->spec.graph->n_symbols;
+  size_t first_check = b->phase->first;
+  int64_t *most = runner->before; /* which is free until it is zeroed below */
+  while (first_check < b->phase->end && !needs_check(program, &program->code[first_check]))
+    first_check++;
+  for (size_t s = 0; s < n_symbols; s++) most[s] = -1;
   for (int64_t event = first; event < first + runner->chunk.n_events; event++) {
-    for (size_t s = 0; s < runner->program->spec.graph->n_symbols; s++)
-      runner->event.symbols[s] = rows_of(runner, s, event);
-    if (bl_event_has_work(runner)) BL_TRY(bl_instruction_run(runner, &runner->event, place, error));
+    for (size_t s = 0; s < n_symbols; s++) {
+      const int64_t *offsets = runner->offsets[s];
+      runner->event.symbols[s] =
+          offsets ? offsets[event + 1] - offsets[event] : runner->chunk.symbols[s];
+    }
+    if (!bl_event_has_work(runner)) continue;
+    *any = true;
+    for (size_t s = 0; s < n_symbols; s++) {
+      if (runner->event.symbols[s] > most[s]) most[s] = runner->event.symbols[s];
+    }
+    for (size_t i = first_check; i < b->phase->end; i++) {
+      if (needs_check(program, &program->code[i]))
+        BL_TRY_IN(check_event(runner, i, error), error, "%s", program->code[i].name);
+    }
+  }
+  for (size_t s = 0; s < n_symbols; s++) {
+    runner->event.symbols[s] = most[s];
+    runner->before[s] = 0;
   }
   return BL_OK;
 }
 
-/* Gives the event's frame the most rows of any event, and the work the offsets. Those of a call go
- * to the device once. */
+/* The offsets of a call go to the device once. */
 static bl_status frame_events(const binder *b, int64_t first, bl_error *error) {
   bl_runner *runner = b->runner;
   const bl_program *program = runner->program;
-  runner->event.n_events = 0;
-  for (size_t s = 0; s < program->spec.graph->n_symbols; s++) {
-    int64_t *most = &runner->event.symbols[s];
-    *most = -1;
-    for (int64_t event = first; event < first + runner->chunk.n_events; event++) {
-      if (rows_of(runner, s, event) > *most) *most = rows_of(runner, s, event);
-    }
-    runner->before[s] = 0;
-    if (*most < 0 || s >= BL_MAX_AXES) continue;
+  for (size_t s = 0; s < program->spec.graph->n_symbols && s < BL_MAX_AXES; s++) {
     int64_t **uploaded = &runner->queue.offsets[s];
-    const int64_t *offsets = runner->offsets[s] ? runner->offsets[s] : (int64_t[]){0, *most};
+    int64_t alone[] = {0, runner->chunk.symbols[s]};
+    if (alone[1] < 0) continue;
+    const int64_t *offsets = runner->offsets[s] ? runner->offsets[s] : alone;
     size_t bytes = (size_t)(runner->offsets[s] ? runner->n_events + 1 : 2) * sizeof(int64_t);
     if (!*uploaded)
       BL_TRY(bl_batch_to_device(runner->batch, offsets, bytes, (void **)uploaded, error));
@@ -130,7 +155,10 @@ static bl_status add_task(const binder *b, size_t place, bl_error *error) {
   *task = (bl_task){in->primitive, .place = (int64_t)place};
   if (in->action == BL_DO_SIZE) {
     task->primitive.kernel = BL_GIVE_SIZE;
-    *launch = bl_size_launch(as_multiple(in->size), 0);
+    bl_linear_size line;
+    bl_size_linear(in->size, &line);
+    *launch =
+        bl_size_launch(line.factor ? bl_size_by_rows(line.factor, line.symbol, 0) : 0, line.extra);
     place_operand(b, in->results[0], launch->operands, task->origins);
     b->work->n_tasks++;
     return BL_OK;
@@ -139,7 +167,7 @@ static bl_status add_task(const binder *b, size_t place, bl_error *error) {
     bl_ref ref = bl_operand_of(in, i);
     const bl_shape *shape = &runner->program->terms[ref].shape;
     for (int d = 0; d < shape->rank; d++)
-      runner->event.views[ref].shape[d] = as_multiple(shape->dims[d]);
+      runner->event.views[ref].shape[d] = size_for_task(shape->dims[d]);
   }
   if (!bl_bind_launch(&runner->event, in, launch)) return bl_misfit(error);
   if (b->phase->tile) put_rows_first(launch);
@@ -182,11 +210,11 @@ bl_status bl_run_segments(bl_runner *runner, const bl_phase *phase, int64_t firs
                           bl_error *error) {
   const bl_instruction *code = runner->program->code;
   binder b = {runner, phase, NULL, 0};
-  for (size_t i = phase->first; i < phase->end; i++) {
-    if (code[i].action == BL_DO_CHECK)
-      BL_TRY_IN(check_events(runner, i, first, error), error, "%s", code[i].name);
-  }
+  runner->event.n_events = 0;
+  bool any = phase->tile;
   BL_TRY(bind_shared(&b, error));
+  if (!phase->tile) BL_TRY(measure_events(&b, first, &any, error));
+  if (!any) return BL_OK;
   BL_TRY(bl_queue_reserve(runner, (int)(phase->end - phase->first), &b.work, error));
   bl_work *work = b.work;
   work->division = phase->tile ? BL_BY_TILE : BL_BY_EVENT;
@@ -201,7 +229,7 @@ bl_status bl_run_segments(bl_runner *runner, const bl_phase *phase, int64_t firs
   if (b.local_bytes)
     BL_TRY(
         bl_runner_reserve(runner, &runner->locals, b.local_bytes * (size_t)work->n_blocks, error));
-  runner->event.n_events = phase->tile ? bl_size_by_rows(1, 0) : 0;
+  runner->event.n_events = phase->tile ? bl_size_by_rows(1, 0, 0) : 0;
   for (size_t i = phase->first; i < phase->end; i++) {
     if (code[i].action == BL_DO_KERNEL || code[i].action == BL_DO_SIZE)
       BL_TRY_IN(add_task(&b, i, error), error, "%s", code[i].name);

@@ -1,5 +1,7 @@
 /* Which instructions a device can take segment by segment, and the runs of them that go by tiles.
  */
+#include <stdlib.h>
+
 #include "runtime/device.h"
 
 /* A tile is at least BL_PANEL rows. Larger ones leave room for several blocks on a processor. */
@@ -10,14 +12,36 @@ static bool is_number(const bl_size *size) {
   return size->op == BL_SIZE_NUMBER;
 }
 
-/* Whether two sizes stay the same multiple of the same rows, or are both fixed. */
+bool bl_size_linear(const bl_size *size, bl_linear_size *line) {
+  bl_linear_size a;
+  bl_linear_size b;
+  *line = (bl_linear_size){.extra = size->value};
+  if (is_number(size)) return true;
+  if (size->op == BL_SIZE_SYMBOL) {
+    *line = (bl_linear_size){1, 0, (int)size->value};
+    return size->value < BL_MAX_AXES;
+  }
+  bool known = size->op == BL_SIZE_ADD || size->op == BL_SIZE_SUB || size->op == BL_SIZE_MUL;
+  if (!known || !bl_size_linear(size->left, &a) || !bl_size_linear(size->right, &b)) return false;
+  if (a.factor && b.factor && (a.symbol != b.symbol || size->op == BL_SIZE_MUL)) return false;
+  if (llabs(a.extra) >= BL_SIZE_LIMIT || llabs(b.extra) >= BL_SIZE_LIMIT) return false;
+  int64_t sign = size->op == BL_SIZE_SUB ? -1 : 1;
+  *line = (bl_linear_size){a.factor + sign * b.factor, a.extra + sign * b.extra,
+                           a.factor ? a.symbol : b.symbol};
+  if (size->op == BL_SIZE_MUL) {
+    line->factor = a.factor * b.extra + b.factor * a.extra;
+    line->extra = a.extra * b.extra;
+  }
+  return line->factor > 0 && line->factor < BL_SIZE_LIMIT && llabs(line->extra) < BL_SIZE_LIMIT;
+}
+
+/* Whether two sizes follow the same rows in the same way, or are both fixed. */
 static bool scale_alike(const bl_size *a, const bl_size *b) {
-  int symbols[2];
-  int64_t factors[2];
+  bl_linear_size first;
+  bl_linear_size second;
   if (is_number(a) || is_number(b)) return is_number(a) && is_number(b);
-  return bl_size_multiple(a, &symbols[0], &factors[0]) &&
-         bl_size_multiple(b, &symbols[1], &factors[1]) && symbols[0] == symbols[1] &&
-         factors[0] == factors[1] && symbols[0] < BL_MAX_AXES;
+  return bl_size_linear(a, &first) && bl_size_linear(b, &second) && first.symbol == second.symbol &&
+         first.factor == second.factor && first.extra == second.extra;
 }
 
 /* Multiplies the fixed sizes from `*dim` on, up to the next that varies. */
@@ -47,6 +71,15 @@ static bool broadcasts(const bl_shape *from, int from_core, const bl_shape *to, 
   return true;
 }
 
+/* Where a start is cut to max(min(number, length), 0), the slice is empty or starts at the number.
+ */
+static bool starts_alike(const bl_size *start, const bl_size *length) {
+  if (start->op == BL_SIZE_MAX && is_number(start->right) && start->right->value == 0)
+    start = start->left;
+  return is_number(start) ||
+         (start->op == BL_SIZE_MIN && is_number(start->left) && scale_alike(start->right, length));
+}
+
 static bl_ref term_of(const bl_instruction *in, int i) {
   return i < in->n_operands ? in->operands[i] : in->results[i - in->n_operands];
 }
@@ -69,10 +102,10 @@ bool bl_suits_segments(const bl_program *program, const bl_instruction *in) {
   case BL_DO_RESHAPE: return regroups_fixed(from, to);
   case BL_DO_EXPAND: return broadcasts(from, 0, to, 0);
   case BL_DO_SIZE: return scale_alike(in->size, in->size);
-  case BL_DO_SLICE:
+  case BL_DO_SLICE: return starts_alike(in->size, from->dims[in->dim]);
   case BL_DO_WINDOW:
     return is_number(from->dims[in->dim]) && is_number(to->dims[in->dim]) &&
-           is_number(in->action == BL_DO_SLICE ? in->size : to->dims[to->rank - 1]);
+           is_number(to->dims[to->rank - 1]);
   default: break;
   }
   for (int i = 1; i < operands_of_kernel(in); i++) {

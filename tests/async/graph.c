@@ -35,7 +35,7 @@ static void log_launch(const bl_work *work) {
   const char *path = getenv("BEAMLET_TEST_LAUNCHES");
   if (!path) return;
   FILE *file = fopen(path, "ae");
-  async_require(file, "a log of launches that it cannot write");
+  if (!file) abort();
   fprintf(file, "%s %d %d\n", DIVISIONS[work->division], work->n_tasks, work->chip_bytes);
   fclose(file);
 }

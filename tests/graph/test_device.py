@@ -66,6 +66,31 @@ def test_more_events_than_blocks_and_more_launches_than_the_queue_holds(cli, dev
     assert "flip takes a launch for each event" in report["reversed"]["summary"]
 
 
+def test_a_batch_in_several_chunks(cli, device):
+    """A value of 1.2 MB for each event leaves room for about a hundred rows."""
+    case = Case(lambda x: (x - x.sum(0).flatten().repeat(12_500).amax() / 99).tanh() * 2)
+    cli.env["BEAMLET_TEST_LAUNCHES"] = "launches"
+    check(cli, {"y": case}, save_events(cli, counts=[60, 70, 200, 1]))
+    assert device != "test" or (cli.folder / "launches").read_text().count("events 2") >= 3
+
+
+def test_a_class_token_and_slices_of_the_rows_take_no_launch_for_each_event(cli, device):
+    token, places = torch.randn(1, 4, 6), torch.randn(120, 4, 6)
+
+    def attend(x):
+        x = torch.cat([token, x]).transpose(0, 1)
+        return nn.functional.scaled_dot_product_attention(x, x, x).transpose(0, 1)
+
+    cases = {
+        "token": Case(lambda x: attend(x)[0]),
+        "others": Case(lambda x: attend(x)[1:]),
+        "leading": Case(lambda x: x - x[0] + places[: x.shape[0]]),
+        "steps": Case(lambda x: (x[1:] * 2).sum(0) + (x.shape[0] - 1)),
+    }
+    report = check(cli, cases, save_events(cli, counts=[3, 1, 50, 0, 17, 120]))
+    assert [name for name in cases if "summary" in report[name]] == []
+
+
 def test_handlers(cli, device):
     """On the test device, sinc stays on the stream, and ATen's tensors go to the host and back."""
     cases = {
@@ -101,6 +126,7 @@ def two_if_large(x):
         (lambda x: x.index_add(0, two_if_large(x) * 25, x), 2, "bounds: 50 for a size of 50"),
         (lambda x: x.long() // (2 - two_if_large(x))[:, None, None], 2, "divided by zero"),
         (lambda x: x.amax(0, keepdim=True), 3, "no greatest of no values"),
+        (lambda x: x - x[1], 1, "do not fit"),
     ],
 )
 def test_a_fault_names_its_cause_and_its_event(cli, device, function, event, message):

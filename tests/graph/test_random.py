@@ -7,7 +7,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from graphs import Case, assert_close, expected_of, module_for, run_modules, save_events, save_graph
+from graphs import (
+    DEVICES,
+    Case,
+    assert_close,
+    expected_of,
+    module_for,
+    run_modules,
+    save_events,
+    save_graph,
+)
 
 SEEDS = range(int(os.environ.get("BEAMLET_RANDOM_GRAPHS", "40")))
 
@@ -83,8 +92,9 @@ def random_function(seed):
     return function, not pooled and not any(mixes for _, _, mixes in plan)
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("first", SEEDS[::20])
-def test_random_graphs(cli, first):
+def test_random_graphs(cli, first, device):
     cases, rowwise, modules = {}, {}, {}
     for seed in SEEDS[first : first + 20]:
         name = f"seed{seed}"
@@ -95,8 +105,12 @@ def test_random_graphs(cli, first):
     events = save_events(cli, counts=[3, 1, 50, 17, 2, 9, 120, 5] * 3)
     report, found = run_modules(cli, modules, "--batch-events", 1000)
     _, again = run_modules(cli, modules, "--batch-events", 5)
+    cli.use(device)
+    _, on_device = run_modules(cli, modules)
     for name, case in cases.items():
-        assert_close(found[name], expected_of(case, events), name)
+        expected = expected_of(case, events)
+        assert_close(found[name], expected, name)
+        assert_close(on_device[name], expected, name)
         assert found[name].tobytes() == again[name].tobytes(), name
         assert ("row-wise" in report[name]["batching"]) == rowwise[name], name
         assert report[name]["calls"] == 1, name

@@ -9,11 +9,15 @@ import torch
 import beamlet
 from bench.workloads import WORKLOADS
 from events import save
-from graphs import assert_close, run_modules, save_graph
+from graphs import DEVICES, assert_close, run_modules, save_graph
+
+# On a device, for a batch.
+LAUNCHES = {"jets": 1, "tracks": 1, "wide": 1, "sets": 3, "hits": 4, "attention": 5}
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_workload(cli, name):
+def test_workload(cli, name, device):
     workload = dataclasses.replace(WORKLOADS[name], events=2 if name == "cloud" else 12)
     model, counts = workload.model(), workload.counts()
     fields, inputs, events = {}, [], []
@@ -50,3 +54,14 @@ def test_workload(cli, name):
         for i, expected in enumerate(zip(*results, strict=True)):
             assert_close(found[f"{form}{i}"], torch.cat(expected).flatten().numpy(), form)
             assert found[f"{form}{i}"].tobytes() == one_by_one[f"{form}{i}"].tobytes()
+
+    cli.use(device)
+    report, on_device = run_modules(cli, modules)
+    for form in files:
+        assert (report[form]["engine"], report[form]["kernels"]) == ("graph", device)
+    for column in (f"{form}{i}" for form in files for i in range(len(results[0]))):
+        assert_close(on_device[column], found[column], column)
+    if device == "test" and name in LAUNCHES:
+        cli.env["BEAMLET_TEST_LAUNCHES"] = "launches"
+        run_modules(cli, {"stock": modules["stock"]})  # which has no references to check
+        assert len((cli.folder / "launches").read_text().splitlines()) <= LAUNCHES[name]

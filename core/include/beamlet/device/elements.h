@@ -34,11 +34,11 @@ BL_INLINE void bl_map_one(const bl_team *team, bl_op op, bl_dtype dtype, bl_dtyp
 }
 
 /* The operators that stand between the layers of a network. */
+/* clang-format off */
 #define BL_USUAL_OPS(X) \
-  X(BL_RELU)            \
-  X(BL_TANH)            \
-  X(BL_SIGMOID)         \
-  X(BL_SILU) X(BL_GELU) X(BL_ELU) X(BL_LEAKY) X(BL_ADD) X(BL_SUB) X(BL_MUL) X(BL_MAX) X(BL_MIN)
+  X(BL_RELU) X(BL_TANH) X(BL_SIGMOID) X(BL_SILU) X(BL_GELU) X(BL_ELU) X(BL_LEAKY) X(BL_ADD) \
+  X(BL_SUB) X(BL_MUL) X(BL_MAX) X(BL_MIN)
+/* clang-format on */
 
 /* Where float32 operands are on the chip, or the same for all rows, a thread takes four rows of the
  * tile at once, even past its last. Returns false for any other task. */

@@ -47,7 +47,12 @@ BL_INLINE int64_t bl_rows_along(const bl_team *team, int axis) {
 }
 
 BL_INLINE int64_t bl_size_here(const bl_team *team, int64_t size) {
-  return size >= 0 ? size : -size / BL_MAX_AXES * bl_rows_along(team, (int)(-size % BL_MAX_AXES));
+  if (size >= 0) return size;
+  uint64_t numbers = (uint64_t)-size / BL_MAX_AXES;
+  uint64_t span = 2 * (uint64_t)BL_SIZE_LIMIT;
+  size = (int64_t)(numbers / span) * bl_rows_along(team, (int)((uint64_t)-size % BL_MAX_AXES)) +
+         (int64_t)(numbers % span) - BL_SIZE_LIMIT;
+  return size > 0 ? size : 0;
 }
 
 BL_INLINE int64_t bl_core_size(const bl_team *team, int operand, int dim) {

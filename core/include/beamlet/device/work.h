@@ -20,9 +20,12 @@ typedef enum bl_division {
   BL_BY_EVENT
 } bl_division;
 
-/* A size in a task may stand for a multiple of the segment's rows along an axis. */
-BL_INLINE int64_t bl_size_by_rows(int64_t factor, int axis) {
-  return -(factor * BL_MAX_AXES + axis);
+/* A negative size in a task stands for factor * rows + extra, or 0 if that is less, where `rows`
+ * are the segment's along an axis. Both numbers must be within BL_SIZE_LIMIT of 0. */
+enum { BL_SIZE_LIMIT = 1 << 28 };
+
+BL_INLINE int64_t bl_size_by_rows(int64_t factor, int axis, int64_t extra) {
+  return -((factor * 2 * BL_SIZE_LIMIT + BL_SIZE_LIMIT + extra) * BL_MAX_AXES + axis);
 }
 
 /* Where an operand is for the segment at hand: `bytes` from its `data`, times the number given. */
