@@ -71,10 +71,16 @@ static bool is_sparse(bl_builder *b, const bl_primitive *p, const bl_ref *terms)
 }
 
 /* A weight that is not finite must show even where its factor is skipped. */
-static bl_ref tainted(bl_builder *b, bl_ref bias, bl_ref weights) {
-  weights = bl_map2(b, BL_MUL, weights, bl_real(b, 0));
-  for (int d = 1; d < bl_rank(b, weights); d++) weights = bl_reduce(b, BL_ADD, weights, d);
-  return bl_map2(b, BL_ADD, bias, bl_flatten(b, weights));
+static bl_ref tainted(bl_builder *b, bl_ref bias, bl_ref packed_weights) {
+  bl_shape shape = bl_shape_of(b, packed_weights);
+  const bl_size *terms = bl_product(b, &shape, 1, shape.rank - 1);
+  bl_ref weights = bl_regroup(b, packed_weights, 1, shape.rank - 2, &terms, 1);
+  for (bl_op op = BL_MAX; op <= BL_MIN; op++) {
+    bl_ref extremes = bl_part(b, bl_flatten(b, bl_reduce(b, op, weights, 1)), 0, 0,
+                              bl_fixed(bl_length(b, bias, 0)));
+    bias = bl_map2(b, BL_ADD, bias, bl_map2(b, BL_MUL, extremes, bl_real(b, 0)));
+  }
+  return bias;
 }
 
 static bl_ref emit_dense(bl_builder *b, bl_primitive p, const bl_ref *terms, bool per_event) {
@@ -89,11 +95,10 @@ static bl_ref emit_dense(bl_builder *b, bl_primitive p, const bl_ref *terms, boo
                           (bl_shape){1, {bl_length(b, terms[WEIGHTS], 0)}});
   p.sparse = is_sparse(b, &p, terms);
   int64_t lanes = b->program->kernels->lanes;
-  bl_ref operands[] = {p.paired ? paired(b, terms[X]) : terms[X],
-                       packed(b, p.paired ? paired(b, terms[WEIGHTS]) : terms[WEIGHTS],
-                              p.sparse ? BL_SPARSE_VECTORS * lanes : lanes),
-                       packed(b, p.sparse ? tainted(b, bias, terms[WEIGHTS]) : bias, lanes),
-                       terms[ADD]};
+  bl_ref weights = packed(b, p.paired ? paired(b, terms[WEIGHTS]) : terms[WEIGHTS],
+                          p.sparse ? BL_SPARSE_VECTORS * lanes : lanes);
+  bl_ref operands[] = {p.paired ? paired(b, terms[X]) : terms[X], weights,
+                       packed(b, p.sparse ? tainted(b, bias, weights) : bias, lanes), terms[ADD]};
   int core = p.n_windows + 1;
   bl_instruction in = bl_kernel_on(b, p, 4, operands, (int[]){core, core, -1, -1, core});
   in.dense[X] = terms[X];

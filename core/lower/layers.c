@@ -143,7 +143,11 @@ static bl_ref pooled(bl_builder *b, bl_op op, bl_ref x, int dim, int i, int n, d
   if (result.rank < n) return bl_fail(b);
   x = bl_pad(b, x, dim, w.padding, w.padding, bl_real(b, padding));
   if (bl_int(b, "ceil_mode", 0)) x = bl_pad(b, x, dim, 0, w.stride - 1, bl_real(b, outside));
-  x = bl_reduce(b, op, bl_windows(b, x, dim, result.dims[result.rank - n + i], w), -1);
+  bl_ref windows = bl_windows(b, x, dim, result.dims[result.rank - n + i], w);
+  /* A short window is quicker term by term, as vectors then follow the layout. */
+  x = size > 4 ? bl_reduce(b, op, windows, -1) : bl_part(b, windows, -1, 0, 1);
+  for (int64_t t = 1; size <= 4 && t < size; t++)
+    x = bl_map2(b, op, x, bl_part(b, windows, -1, t, 1));
   return bl_regroup(b, x, bl_rank(b, x) - 1, 1, NULL, 0);
 }
 

@@ -6,7 +6,7 @@
 /* A tile's sums, with one row of b and one value of a, fill the registers. Where there are 16 of
  * those, two vectors lose less between one tile and the next than three do. */
 enum { USUAL_VECTORS = LANES == 16 ? 3 : 2, VECTORS = 4, WIDTH = VECTORS * LANES };
-enum { MOST_ROWS = 8, FEW_ROWS = 3 };
+enum { MOST_ROWS = 8, FEW_ROWS = 3, CACHED_WEIGHTS = 16384 };
 /* So that a panel of b stays in the first cache, and a block of a in the second. */
 enum { DEPTH = 16384 / 4 / (USUAL_VECTORS * LANES) / 8 * 8, BLOCK_ROWS = 288, EDGE_ROWS = 48 };
 
@@ -24,6 +24,7 @@ typedef struct panel {
   float *c;
   int64_t a_row, a_column, a_panels, b_row, c_row, add_row;
   int64_t repeats; /* further panels like it that follow, in place */
+  int64_t stride;  /* in bytes, of the fetching ahead */
   int64_t b_at[VECTORS], c_at[VECTORS];
   start start;
   bool relu;
@@ -31,59 +32,76 @@ typedef struct panel {
 
 /* What a tile may take for granted. Where k is 16, each branch between two tiles costs 3%. */
 enum {
-  PACKED = 1, /* a is packed weights with a bias, the vectors are in order, and there is one tap */
-  BARE = 2,   /* one tap, nothing to add, and a start from the bias if PACKED, or else from zero */
-  PAIRED = 4
+  PACKED_A =
+      1, /* a is packed weights with a bias, the vectors are in order, and there is one tap */
+  PACKED_B = 2, /* likewise b */
+  BARE = 4,     /* one tap, nothing to add, and a start from such a bias, or else from zero */
+  PAIRED = 8,
+  PACKED = PACKED_A | PACKED_B
 };
 
+/* Large weights come from memory, so while a panel of them is used, its tiles fetch the next. */
 BL_INLINE void tile(int rows, int vectors, int kind, const panel *p, int64_t i) {
   const bl_gemm *g = p->g;
-  const bool packed = kind & PACKED, bare = kind & BARE;
-  const start start = !bare ? p->start : packed ? BIAS_BY_ROW : FROM_ZERO;
-  const int64_t a_row = packed ? 1 : p->a_row;
-  const int64_t a_column = packed ? LANES : p->a_column;
+  const bool bare = kind & BARE, one_tap = kind & (PACKED | BARE), fetches = kind == PACKED_B;
+  const start start = !bare             ? p->start
+                      : kind & PACKED_A ? BIAS_BY_ROW
+                      : kind & PACKED_B ? BIAS_BY_COLUMN
+                                        : FROM_ZERO;
+  const int64_t a_row = kind & PACKED_A ? 1 : p->a_row;
+  const int64_t a_column = kind & PACKED_A ? LANES : p->a_column;
+  const int64_t b_row = kind & PACKED_B ? LANES : p->b_row;
   int64_t b_at[VECTORS] = {0};
   int64_t c_at[VECTORS] = {0};
   for (int64_t v = 1; v < vectors; v++) {
-    b_at[v] = packed ? v * LANES : p->b_at[v];
-    c_at[v] = packed ? v * LANES : p->c_at[v];
+    b_at[v] = kind & PACKED_A ? v * LANES : p->b_at[v];
+    c_at[v] = kind & PACKED ? v * LANES : p->c_at[v];
   }
   /* A tile may span two panels, but begins at an even row, so no pair of rows does. */
   int64_t a_at[MOST_ROWS];
 #pragma GCC unroll 8
   for (int r = 0; r < rows; r++) {
     uint64_t row = (uint64_t)i + r;
-    a_at[r] = r % 2             ? a_at[r - 1] + a_row
-              : bare && !packed ? (i + r) * a_row
-                                : (int64_t)(row / LANES * p->a_panels + row % LANES * a_row);
+    a_at[r] = r % 2 ? a_at[r - 1] + a_row
+              : one_tap && !(kind & PACKED_A)
+                  ? (i + r) * a_row
+                  : (int64_t)(row / LANES * p->a_panels + row % LANES * a_row);
   }
   vf sums[MOST_ROWS][VECTORS];
 #define EACH_SUM                                         \
   _Pragma("GCC unroll 8") for (int r = 0; r < rows; r++) \
       _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++)
   float *c = p->c + i * p->c_row;
-  if (start == BIAS_BY_ROW) {
+  if (!(kind & PACKED_B) && start == BIAS_BY_ROW) {
     EACH_SUM sums[r][v] = splat(p->bias[i + r]);
-  } else if (!packed && start == BIAS_BY_COLUMN) {
+  } else if (!(kind & PACKED_A) && start == BIAS_BY_COLUMN) {
     EACH_SUM sums[r][v] = load(p->bias + (int64_t)v * LANES);
-  } else if (packed || start == FROM_C) {
+  } else if (kind & PACKED || start == FROM_C) {
     EACH_SUM sums[r][v] = load(c + r * p->c_row + c_at[v]);
   } else {
     EACH_SUM sums[r][v] = splat(0);
   }
-  for (int t = 0; t < (packed || bare ? 1 : g->n_taps); t++) {
-    const float *a = p->a + (packed || bare ? 0 : g->taps[t].a);
-    const float *b = p->b + (packed || bare ? 0 : g->taps[t].b);
-    for (int64_t k = p->k; k > 0; k--, a += a_column, b += p->b_row) {
+  const char *ahead =
+      (const char *)(p->b + vectors * b_at[1]) + i / rows_for(vectors) * p->k * p->stride;
+#pragma GCC unroll 8
+  for (int r = 0; fetches && r < rows; r++) __builtin_prefetch(c + (rows + r) * p->c_row);
+  for (int t = 0; t < (one_tap ? 1 : g->n_taps); t++) {
+    const float *a = p->a + (one_tap ? 0 : g->taps[t].a);
+    const float *b = p->b + (one_tap ? 0 : g->taps[t].b);
+    for (int64_t k = p->k; k > 0; k--, a += a_column, b += b_row) {
       vf from_b[VECTORS];
 #pragma GCC unroll 4
-      for (int v = 0; v < vectors; v++) from_b[v] = load(b + b_at[v]);
+      for (int v = 0; v < vectors; v++) {
+        from_b[v] = load(b + b_at[v]);
+        if (fetches) __builtin_prefetch(ahead + b_at[v] * sizeof *b, 0, 2);
+      }
+      ahead += p->stride;
       EACH_SUM sums[r][v] =
           (kind & PAIRED ? dot_pairs : fma_of)(splat(a[a_at[r]]), from_b[v], sums[r][v]);
     }
   }
   if (!bare && p->add) EACH_SUM sums[r][v] += load(p->add + (i + r) * p->add_row + c_at[v]);
-  if ((packed || !bare) && p->relu) EACH_SUM sums[r][v] = rectified(sums[r][v]);
+  if (kind != BARE && p->relu) EACH_SUM sums[r][v] = rectified(sums[r][v]);
   EACH_SUM store(c + r * p->c_row + c_at[v], sums[r][v]);
 #undef EACH_SUM
 }
@@ -94,9 +112,9 @@ BL_INLINE void tiles(int vectors, int kind, const panel *p, int64_t m) {
   int64_t i = 0;
   for (; most > FEW_ROWS && (m - i == most || m - i >= most + (most > 4 ? 4 : 0)); i += most)
     tile(most, vectors, kind, p, i);
-  for (; most > 4 && m - i >= 4 && (m - i != 5 || !(kind & PACKED)); i += 4)
+  for (; most > 4 && m - i >= 4 && (m - i != 5 || !(kind & PACKED_A)); i += 4)
     tile(4, vectors, kind, p, i);
-  if (kind & PACKED && m - i == 5) tile(5, vectors, kind, p, i);
+  if (kind & PACKED_A && m - i == 5) tile(5, vectors, kind, p, i);
   if (m - i == 3) tile(3, vectors, kind, p, i);
   if (m - i == 2) tile(2, vectors, kind, p, i);
   if (m - i == 1) tile(1, vectors, kind, p, i);
@@ -105,8 +123,8 @@ BL_INLINE void tiles(int vectors, int kind, const panel *p, int64_t m) {
 /* With its own copy of the panel, the compiler knows that no store changes that. */
 BL_INLINE void panels(int vectors, int kind, panel p, int64_t m) {
   const int64_t width = (int64_t)vectors * LANES;
-  const int64_t b_step =
-      !(kind & (PACKED | BARE)) && p.g->b.panels ? vectors * p.g->b.panels : width;
+  const int64_t b_step = p.g->b.panels ? vectors * p.g->b.panels : width;
+  if (kind == PACKED_B) p.stride = (int64_t)sizeof(vf) * rows_for(vectors) / m + 1;
   for (int64_t left = p.repeats;; left--, p.b += b_step, p.c += width) {
     tiles(vectors, kind, &p, m);
     if (left == 0) return;
@@ -119,8 +137,10 @@ BL_INLINE void panels(int vectors, int kind, panel p, int64_t m) {
   static __attribute__((noinline)) void name(const panel *p, int64_t m) { \
     panels(vectors, kind, *p, m);                                         \
   }
-TILES(bare_packed_tiles, USUAL_VECTORS, PACKED | BARE)
-TILES(packed_tiles, USUAL_VECTORS, PACKED)
+TILES(bare_tiles_by_row, USUAL_VECTORS, PACKED_A | BARE)
+TILES(tiles_by_row, USUAL_VECTORS, PACKED_A)
+TILES(bare_tiles_by_column, USUAL_VECTORS, PACKED_B | BARE)
+TILES(tiles_by_column, USUAL_VECTORS, PACKED_B)
 TILES(bare_tiles_of_2, 2, BARE)
 TILES(bare_tiles_of_3, 3, BARE)
 TILES(tiles_of_1, 1, 0)
@@ -144,7 +164,10 @@ static void run_tiles(const panel *p, int64_t vectors, int64_t m) {
   bool one_tap = g->n_taps == 1 && !g->taps->a && !g->taps->b;
   bool usual = vectors == USUAL_VECTORS && p->c_at[vectors - 1] == (vectors - 1) * LANES;
   if (one_tap && usual && g->a.panels && g->bias) {
-    (p->start == BIAS_BY_ROW && !p->add ? bare_packed_tiles : packed_tiles)(p, m);
+    (p->start != FROM_C && !p->add ? bare_tiles_by_row : tiles_by_row)(p, m);
+  } else if (one_tap && usual && g->b.panels && g->bias) {
+    bool small = g->k * g->n <= CACHED_WEIGHTS;
+    (p->start != FROM_C && !p->add && small ? bare_tiles_by_column : tiles_by_column)(p, m);
   } else if (one_tap && vectors > 1 && p->start == FROM_ZERO && !g->a.panels && !g->b.panels &&
              !p->add && !p->relu) {
     (vectors == 2 ? bare_tiles_of_2 : bare_tiles_of_3)(p, m);
