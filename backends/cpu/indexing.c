@@ -73,18 +73,21 @@ bl_status bl_cpu_gather(const bl_launch *launch, bl_error *error) {
   const bl_operand *index = &launch->operands[2];
   bool wrap = launch->primitive->wrap;
   bool lines = index->loop[0] == 0 && y->loop[0] == 1 && launch->loop[0] >= 8;
-  bool along_loop = y->shape[0] == 1 && !lines;
-  int64_t count = along_loop ? launch->loop[0] : y->shape[0];
-  int64_t y_step = along_loop ? y->loop[0] : y->strides[0];
-  int64_t x_step = along_loop ? x->loop[0] : 0;
-  int64_t index_step = along_loop ? index->loop[0] : index->strides[0];
-  BL_EACH(c, launch, lines || along_loop) {
+  /* Where the core is one index, the innermost dimension that is left stands in for the core. */
+  bool along_loop = y->shape[0] == 1;
+  int64_t count = along_loop ? launch->loop[lines] : y->shape[0];
+  int64_t y_step = along_loop ? y->loop[lines] : y->strides[0];
+  int64_t x_step = along_loop ? x->loop[lines] : 0;
+  int64_t index_step = along_loop ? index->loop[lines] : index->strides[0];
+  BL_EACH(c, launch, lines + along_loop) {
     for (int64_t i = 0; i < count; i++) {
       int64_t place = ((int64_t *)c.at[2])[i * index_step];
       if (!in_range(&place, x->shape[0], wrap)) return out_of_range(place, x->shape[0], error);
       char *to = c.at[0] + i * y_step * y->size;
       const char *from = c.at[1] + (i * x_step + place * x->strides[0]) * x->size;
-      if (lines) {
+      if (lines && x->loop[0] == 1) {
+        memcpy(to, from, (size_t)(launch->loop[0] * x->size));
+      } else if (lines) {
         bl_cpu_convert_line((bl_cpu_line){to, from, 1, x->loop[0], launch->loop[0]}, y->dtype,
                             x->dtype);
       } else if (x->size == sizeof(float)) {

@@ -55,7 +55,8 @@ static const bl_operator OPERATORS[] = {
     {" layer_norm native_layer_norm rms_norm ", BL_TRAILING, BL_BY_SHAPE, BL_FRESH},
     {" pad constant_pad_nd ", BL_TRAILING, BL_BY_PAD, BL_FRESH},
     {" convolution group_norm prelu _native_batch_norm_legit_no_training upsample_nearest1d "
-     "upsample_nearest2d upsample_bilinear2d ",
+     "upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d "
+     "upsample_bicubic2d upsample_trilinear3d ",
      BL_SAMPLES, 0, BL_FRESH},
     {" batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional ",
      BL_SAMPLES, 0, BL_FRESH | BL_TRAINABLE},
@@ -69,7 +70,8 @@ static const bl_operator OPERATORS[] = {
      "_operator.ge _operator.gt ",
      BL_SIZES, 0, BL_FRESH},
     {" _assert_scalar ", BL_ASSERT, 0, BL_FRESH},
-    {" lstm gru rnn_tanh rnn_relu ", BL_MIXES, 0, BL_FRESH | BL_TRAINABLE},
+    {" lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell ", BL_RECURRENT, 0,
+     BL_FRESH | BL_TRAINABLE},
     {" rand rand_like randn randn_like randint randint_like randperm bernoulli normal "
      "normal_functional uniform exponential multinomial poisson cauchy geometric log_normal "
      "random ",

@@ -19,6 +19,7 @@ typedef enum bl_pattern {
   BL_SAMPLES,   /* works on each entry of dimension 0 of its first argument, with fixed others */
   BL_PRODUCT,   /* matrix product */
   BL_ATTENTION,
+  BL_RECURRENT, /* runs each entry of its batch with fixed parameters */
   BL_EINSUM,
   BL_LOOKUP, /* takes entries of a table */
   BL_INDEX,  /* Python's advanced indexing */

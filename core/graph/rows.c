@@ -142,6 +142,21 @@ static bool attends_within_rows(const site *s) {
   return !bl_operation_int(s->operation, "enable_gqa", 0);
 }
 
+/* The batch is the second dimension from the end, but for a sequence's with `batch_first`. */
+static bool recurs_within_rows(const site *s) {
+  for (size_t a = 0; a < s->operation->n_arguments; a++) {
+    const bl_argument *argument = &s->operation->arguments[a];
+    int wanted = a == 0 ? -2 - (bl_operation_int(s->operation, "batch_first", 0) != 0)
+                 : strcmp(argument->name, "hx") == 0 ? -2
+                                                     : 0;
+    for (size_t i = 0; i < argument->n_items; i++) {
+      if (rows_from_end(s, argument, i) != wanted) return false;
+    }
+  }
+  const bl_value *last = &s->graph->values[s->operation->results[s->operation->n_results - 1]];
+  return strcmp(s->operation->overload, "data") != 0 && last->rank == s->first->rank;
+}
+
 /* Every operand's rows must have the letter that the result's have. */
 static bool einsum_keeps_rows(const site *s) {
   const bl_argument *equation = bl_operation_argument(s->operation, "equation");
@@ -222,6 +237,7 @@ static bool pattern_holds(const site *s) {
            !bl_operation_int(s->operation, "training", 0);
   case BL_PRODUCT: return product_keeps_rows(s);
   case BL_ATTENTION: return attends_within_rows(s);
+  case BL_RECURRENT: return recurs_within_rows(s);
   case BL_LOOKUP: return lookup_keeps_rows(s);
   case BL_INDEX: return index_keeps_rows(s);
   default: return false;

@@ -71,16 +71,29 @@ static bool is_sparse(bl_builder *b, const bl_primitive *p, const bl_ref *terms)
 }
 
 /* A weight that is not finite must show even where its factor is skipped. */
-static bl_ref tainted(bl_builder *b, bl_ref bias, bl_ref packed_weights) {
-  bl_shape shape = bl_shape_of(b, packed_weights);
+static bl_ref tainted(bl_builder *b, bl_ref bias, bl_ref panels) {
+  bl_shape shape = bl_shape_of(b, panels);
   const bl_size *terms = bl_product(b, &shape, 1, shape.rank - 1);
-  bl_ref weights = bl_regroup(b, packed_weights, 1, shape.rank - 2, &terms, 1);
+  bl_ref weights = bl_regroup(b, panels, 1, shape.rank - 2, &terms, 1);
   for (bl_op op = BL_MAX; op <= BL_MIN; op++) {
     bl_ref extremes = bl_part(b, bl_flatten(b, bl_reduce(b, op, weights, 1)), 0, 0,
                               bl_fixed(bl_length(b, bias, 0)));
     bias = bl_map2(b, BL_ADD, bias, bl_map2(b, BL_MUL, extremes, bl_real(b, 0)));
   }
   return bias;
+}
+
+/* Products with the same weights, as in an unrolled loop, share them. */
+static bl_ref packed_weights(bl_builder *b, const bl_primitive *p, bl_ref weights) {
+  const bl_program *program = b->program;
+  for (size_t i = program->n_code; i-- > (size_t)bl_term_of(b, weights)->maker;) {
+    const bl_instruction *in = &program->code[i];
+    if (in->dense[WEIGHTS] == weights && in->primitive.sparse == p->sparse &&
+        in->primitive.paired == p->paired)
+      return in->operands[WEIGHTS];
+  }
+  return packed(b, p->paired ? paired(b, weights) : weights,
+                (int64_t)program->kernels->lanes * (p->sparse ? BL_SPARSE_VECTORS : 1));
 }
 
 static bl_ref emit_dense(bl_builder *b, bl_primitive p, const bl_ref *terms, bool per_event) {
@@ -95,8 +108,7 @@ static bl_ref emit_dense(bl_builder *b, bl_primitive p, const bl_ref *terms, boo
                           (bl_shape){1, {bl_length(b, terms[WEIGHTS], 0)}});
   p.sparse = is_sparse(b, &p, terms);
   int64_t lanes = b->program->kernels->lanes;
-  bl_ref weights = packed(b, p.paired ? paired(b, terms[WEIGHTS]) : terms[WEIGHTS],
-                          p.sparse ? BL_SPARSE_VECTORS * lanes : lanes);
+  bl_ref weights = packed_weights(b, &p, terms[WEIGHTS]);
   bl_ref operands[] = {p.paired ? paired(b, terms[X]) : terms[X], weights,
                        packed(b, p.sparse ? tainted(b, bias, weights) : bias, lanes), terms[ADD]};
   int core = p.n_windows + 1;

@@ -6,9 +6,10 @@
 #include "lower/lowering.h"
 
 static const bl_rule *rule_named(const char *word) {
-  const bl_rule *const tables[] = {bl_product_rules, bl_pointwise_rules, bl_shape_rules,
-                                   bl_layer_rules,   bl_reduction_rules, bl_making_rules,
-                                   bl_index_rules,   bl_strided_rules};
+  const bl_rule *const tables[] = {bl_product_rules,   bl_pointwise_rules, bl_shape_rules,
+                                   bl_layer_rules,     bl_reduction_rules, bl_making_rules,
+                                   bl_index_rules,     bl_strided_rules,   bl_recurrent_rules,
+                                   bl_resampling_rules};
   for (size_t t = 0; t < BL_COUNT(tables); t++) {
     for (const bl_rule *rule = tables[t]; rule->names; rule++) {
       if (strstr(rule->names, word)) return rule;

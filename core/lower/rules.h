@@ -26,7 +26,7 @@ struct bl_rule {
 /* Each ends with {0}. */
 extern const bl_rule bl_pointwise_rules[], bl_shape_rules[], bl_making_rules[],
     bl_reduction_rules[], bl_index_rules[], bl_product_rules[], bl_layer_rules[],
-    bl_strided_rules[];
+    bl_strided_rules[], bl_recurrent_rules[], bl_resampling_rules[];
 
 /* The new state of `owner`, after `term` is written to its view. */
 bl_ref bl_written(bl_builder *b, bl_ref owner, bl_ref view, bl_ref term);

@@ -5,6 +5,7 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils._pytree import tree_leaves
 
 torch.manual_seed(0)
 W, V, B = torch.randn(5, 6) / 2, torch.randn(6), torch.randn(5)
@@ -56,6 +57,22 @@ class Function(nn.Module):
 
     def forward(self, x):
         return self.function(x)
+
+
+class Recurring(nn.Module):
+    """Gives all of a recurrent layer's results, with the rows first."""
+
+    def __init__(self, module, before):
+        super().__init__()
+        self.module, self.before = module, before
+
+    def forward(self, x):
+        results = tree_leaves(self.module(self.before(x)))
+        if isinstance(self.module, nn.RNNBase):
+            output, *states = results
+            results = [output.movedim(1 - self.module.batch_first, 0).flatten(1)]
+            results += [s[i].reshape(x.shape[0], -1) for s in states for i in range(len(s))]
+        return torch.cat(results, -1)
 
 
 def write_slices(x):
@@ -255,6 +272,20 @@ ROW_WISE = {
     "masked_attention": lambda x: F.scaled_dot_product_attention(
         x, x, x, x[..., :4] > 0.5, scale=0.3
     ),
+    "lstm": Recurring(nn.LSTM(6, 9, batch_first=True), lambda x: x),
+    "deep_lstm": Recurring(
+        nn.LSTM(6, 9, 2, bidirectional=True, proj_size=3), lambda x: x.transpose(0, 1)
+    ),
+    "gru": Recurring(
+        nn.GRU(6, 5, 2, bias=False, batch_first=True, bidirectional=True), lambda x: x
+    ),
+    "rnn": Recurring(nn.RNN(6, 50, nonlinearity="relu", batch_first=True), lambda x: x),
+    "lstm_cell": Recurring(nn.LSTMCell(6, 5), lambda x: x[:, 0]),
+    "gru_cell": Recurring(nn.GRUCell(6, 5), lambda x: x[:, 0]),
+    "nearest": lambda x: F.interpolate(image(x), scale_factor=(2, 1.7))
+    + F.interpolate(image(x), (12, 13)),
+    "bilinear": lambda x: F.interpolate(image(x), scale_factor=(0.7, 3), mode="bilinear")
+    + F.interpolate(image(x), (4, 24), mode="bilinear", align_corners=True),
     "encoder": layer(nn.TransformerEncoderLayer(6, 2, 9, batch_first=True)),
     "layer_norm": layer(nn.Sequential(nn.LayerNorm(6), nn.ReLU(), nn.LayerNorm([4, 6]))),
     "rms_norm": layer(nn.RMSNorm(6)),

@@ -46,7 +46,11 @@ def net(path, **more):
         (lambda x: (x.double() / 3).sum(1).float(), "1 sum", 1),
         (lambda x: x.roll(1, 2).clone().lgamma_().clamp(max=5), "1 roll, 1 lgamma_", 1),
         (lambda x: x.median(1).values + x.cummax(0).values[:, 0], "1 median, 1 cummax", 1),
-        (lambda x: nn.functional.interpolate(x, 9, mode="linear"), "1 upsample_linear1d", 1),
+        (
+            lambda x: nn.functional.interpolate(x, 9, mode="nearest-exact"),
+            "1 _upsample_nearest_exact1d",
+            1,
+        ),
         (lambda x: x[x[:, 0, 0] > 0].sum(0), "1 index", 10),
         (lambda x: x * (x > 0).sum().item() / 99, "1 item", 8),
     ],
@@ -139,6 +143,30 @@ def test_branches_of_different_shapes(cli):
 
 def test_a_write_through_windows(cli):
     run_case(cli, lambda x: (y := x * 2, y.unfold(2, 2, 3).add_(1))[0])
+
+
+class FinalStates(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.lstm, self.function = nn.LSTM(6, 5, batch_first=True, bidirectional=True), function
+
+    def forward(self, x):
+        return self.function(*self.lstm(x)[1])
+
+
+def test_the_misrecorded_states_of_an_lstm(cli):
+    report = run_case(cli, FinalStates(lambda h, c: torch.cat([h[0], c.sum(0)], -1).softmax(1)))
+    assert "aten" not in report["handlers"]
+
+    case = Case(FinalStates(lambda h, _: h.transpose(0, 1).flatten(1)))
+    net = module_for("y", case, save_graph(case, cli.folder / "m.pt2"))
+    assert (
+        "transpose uses; export the model with"
+        in cli.run(job({"y": net}), "--overwrite", code=4).stderr
+    )
+    beamlet.export(case, (torch.randn(9, 4, 6),), cli.folder / "m.pt2", aot=[])
+    events = save_events(cli)
+    assert_close(run_modules(cli, {"y": net})[1]["y"], expected_of(case, events), "y")
 
 
 def test_autocast(cli):

@@ -98,7 +98,7 @@ enum { ABREAST = 4, SPAN = ABREAST * LANES };
 #endif
 
 BL_INLINE bool is_activation(bl_op op) {
-  return op == BL_TANH || op == BL_GELU || op == BL_ELU;
+  return op == BL_TANH || op == BL_GELU || op == BL_ELU || op == BL_SIGMOID || op == BL_SILU;
 }
 
 /* Whole vectors, where each operand has a stride of 1 or 0. */

@@ -312,5 +312,6 @@ static bl_status read_nodes(reader *r, const json_t *graph) {
 bl_status bl_read_graph(bl_model *model, const json_t *graph, json_t *indices, bl_error *error) {
   reader r = {model, &model->graph, indices, error, false};
   read_values(&r, graph);
-  return read_nodes(&r, graph);
+  BL_TRY(read_nodes(&r, graph));
+  return bl_correct_states(model, error);
 }

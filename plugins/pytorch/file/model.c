@@ -4,7 +4,6 @@
 
 #include "file/readers.h"
 
-#define MANIFEST "beamlet/manifest.json"
 #define PROGRAMS "models/"
 #define PACKAGES "data/aotinductor/"
 
@@ -108,9 +107,9 @@ static bl_status read_model(bl_model *model, const char *path, const char *name,
     model->origin = "torch.export.save";
     BL_TRY(read_entry(model, program, bl_read_program, error));
   }
-  if (program && bl_archive_has(&model->archive, MANIFEST)) {
+  if (program && bl_archive_has(&model->archive, BL_MANIFEST)) {
     model->origin = "beamlet.export";
-    BL_TRY(read_entry(model, MANIFEST, bl_read_manifest, error));
+    BL_TRY(read_entry(model, BL_MANIFEST, bl_read_manifest, error));
   } else if (library) {
     int length = (int)(strrchr(library, '/') + 1 - library);
     model->origin = "aoti_compile_and_package";

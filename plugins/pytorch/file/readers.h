@@ -9,7 +9,8 @@ BL_MUST_USE bl_status bl_read_program(bl_model *model, const json_t *program, bl
 /* The "graph" within it. `indices` gets the number of each value, by its name. */
 BL_MUST_USE bl_status bl_read_graph(bl_model *model, const json_t *graph, json_t *indices,
                                     bl_error *error);
-/* beamlet/manifest.json: code, references and more guards. */
+#define BL_MANIFEST "beamlet/manifest.json"
+/* The manifest: code, references and more guards. */
 BL_MUST_USE bl_status bl_read_manifest(bl_model *model, const json_t *manifest, bl_error *error);
 /* The code of aoti_compile_and_package in `folder`. Without a graph, its inputs and outputs too. */
 BL_MUST_USE bl_status bl_read_package(bl_model *model, const char *folder, bl_error *error);
@@ -39,5 +40,8 @@ static inline const char *bl_json_text(bl_arena *arena, const json_t *object, co
 }
 
 #define BL_MALFORMED(error, what) BL_FAIL(error, BL_ERR_MODULE, "its %s is malformed", what)
+
+/* Mends the shapes that PyTorch records for an LSTM's final states, or refuses their use. */
+BL_MUST_USE bl_status bl_correct_states(bl_model *model, bl_error *error);
 
 #endif

@@ -1,11 +1,13 @@
 """A model as a function from a list of tensors to a list of tensors."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from torch._decomp import decompositions
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
@@ -81,6 +83,17 @@ def _draws(node: torch.fx.Node) -> bool:
     return all(named.get(key, True) for key in ("train", "training", "dropout_p", "dropout"))
 
 
+def _true_lstm_states() -> AbstractContextManager[Any]:
+    """PyTorch traces an LSTM's final states with a dimension too many."""
+    layer = decompositions.one_layer_lstm
+
+    def corrected(*args: Any, **kwargs: Any) -> Any:
+        outputs, states = layer(*args, **kwargs)
+        return outputs, tuple(state.flatten(0, -2) for state in states)
+
+    return patch.object(decompositions, "one_layer_lstm", corrected)
+
+
 @contextmanager
 def exact_inference() -> Iterator[None]:
     """No gradients and no TF32, with the caller's random state left as it was."""
@@ -89,7 +102,7 @@ def exact_inference() -> Iterator[None]:
     try:
         for switch in switches:
             switch.allow_tf32 = False
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with torch.no_grad(), torch.random.fork_rng(devices=[]), _true_lstm_states():
             yield
     finally:
         for switch, allowed in zip(switches, before, strict=True):
