@@ -107,7 +107,8 @@ static void name_culprits(const bl_lane *lane, bl_error *names) {
   }
   bl_error_set(names, "the job");
   while (step > steps && (!last || step > &steps[lane->waited])) {
-    if (!runs_on_device(--step) || step->instance->name == last) continue;
+    step--;
+    if (!runs_on_device(step) || step->instance->name == last) continue;
     bl_error_set(names, "%s%s%s", step->instance->name, last ? " or " : "",
                  last ? names->message : "");
     last = step->instance->name;

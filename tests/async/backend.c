@@ -103,7 +103,7 @@ static void log_copy(bl_direction direction, size_t bytes) {
   const char *path = getenv("BEAMLET_TEST_COPIES");
   if (!path) return;
   FILE *file = fopen(path, "ae");
-  async_require(file, "a log of copies that it cannot write");
+  if (!file) abort();
   fprintf(file, "%s %zu\n", direction == BL_TO_DEVICE ? "to_device" : "to_host", bytes);
   fclose(file);
 }

@@ -41,12 +41,16 @@ static void let_go(timer *t) {
   if (--t->holders == 0) free(t);
 }
 
-static bl_status run_record(const bl_device *device, void *arguments, bl_error *error) {
-  (void)device, (void)error;
-  timer *t = *(timer **)arguments;
+static void stamp(timer *t) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   t->time = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static bl_status run_record(const bl_device *device, void *arguments, bl_error *error) {
+  (void)device, (void)error;
+  timer *t = *(timer **)arguments;
+  stamp(t);
   let_go(t);
   return BL_OK;
 }
@@ -159,13 +163,13 @@ static bl_status wait_for(const mark *m, bl_error *error) {
 bl_status async_event_record(const bl_stream *stream, void *event, bl_error *error) {
   queue *q = queue_of(stream);
   timer *t = timer_of(stream->device, event);
-  t->holders++;
   pthread_mutex_lock(&q->lock);
   bool idle = q->done == q->enqueued;
   pthread_mutex_unlock(&q->lock);
   if (idle) {
-    BL_TRY(run_record(q->device, (void *)&t, error));
+    stamp(t);
   } else {
+    t->holders++;
     async_enqueue(stream, run_record, (const void *)&t, sizeof(timer *));
   }
   pthread_mutex_lock(&q->lock);

@@ -13,6 +13,7 @@ typedef struct held {
 typedef struct hoard {
   bl_column from, to, weight;
   int64_t scratch, per_state, spare, refuse;
+  bool misshare;
   held *weights;
   held cache;
   bl_counter rows;
@@ -57,7 +58,8 @@ static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   }
   h->rows = bl_setup_counter(setup, "rows");
   const char *key = bl_setup_device(setup)->backend->name;
-  held **shared = (held **)bl_setup_shared(setup, key, let_go);
+  held **shared =
+      (held **)(h->misshare ? bl_setup_shared_host : bl_setup_shared)(setup, key, let_go);
   bool first = !*shared;
   if (first) *shared = BL_NEW(bl_setup_arena(setup), held, 1);
   h->weights = *shared;
@@ -116,6 +118,7 @@ static const bl_param PARAMS[] = {
     BL_PARAM(hoard, per_state, INT, "bytes that each state keeps", .fallback = "0"),
     BL_PARAM(hoard, spare, INT, "bytes that it can do without", .fallback = "0"),
     BL_PARAM(hoard, refuse, INT, "a device that it cannot use", .fallback = "99"),
+    BL_PARAM(hoard, misshare, BOOL, "all devices get the first one's weights", .fallback = "false"),
     {0},
 };
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import signal
 from collections import Counter
 
 import awkward as ak
@@ -74,6 +75,12 @@ def test_batches_are_spread_and_weights_go_once_to_each_device(cli, events, name
     assert f"device {used[1]} (test device {used[1]}): " in result.stdout
 
 
+def test_one_device_refuses_the_memory_of_another(cli, events):
+    cli.env["BEAMLET_TEST_DEVICES"] = "2"
+    result = cli("run", cli.write(mixed(misshare=True)), "--backend", "test", code=-signal.SIGABRT)
+    assert "the test device was given memory that is not its own" in result.stderr
+
+
 def test_a_device_that_a_module_cannot_use_is_left_out_unless_it_was_named(cli, events):
     result = run(cli, mixed(refuse=1), devices=3)
     assert_right(output(cli), result.report, events)
@@ -139,6 +146,14 @@ def test_when_memory_runs_out_caches_go_and_fewer_batches_run(cli, events, threa
     assert_right(output(cli), result.report, events)
     assert all(device["out_of_memory"] for device in result.report["devices"])
     assert "it ran out of memory, and went down to 1 at once" in result.stdout
+
+
+def test_a_full_device_is_tried_with_more_batches_again_but_seldom(cli, events):
+    def shortages(*args):
+        whole = mixed() | {"modules": {"first": hoard("a", "x")}, "batch_events": 1, "threads": 1}
+        return run(cli, whole, *args, memory=100 * KIB).report["devices"][0]["out_of_memory"]
+
+    assert (shortages("--max-events", 20), shortages()) == (1, 3)
 
 
 @pytest.mark.parametrize("threads", [1, 16])
