@@ -10,6 +10,7 @@ from torch import nn
 
 from bench.workloads import mlp
 from events import job, save
+from faults import sweep
 from graphs import (
     DEVICES,
     Case,
@@ -136,6 +137,17 @@ def test_a_fault_names_its_cause_and_its_event(cli, device, function, event, mes
     said = cli.run(job(modules_of(cli, {"y": Case(function)})), code=4).stderr
     assert f"y: event {event} of in.parquet" in said
     assert message in said
+
+
+def test_any_failure_of_the_device_ends_the_job_cleanly(cli):
+    """The model has tiles, a phase by events, a check for faults, and a handler of each kind."""
+    cli.use("test")
+    case = Case(lambda x: (x * 2 + 1).sinc().erfinv().clamp(max=1) - x.amax(0))
+    events = save_events(cli, counts=[3, 2])
+    whole = job(modules_of(cli, {"y": case}), ["Row.y"]) | {"batch_events": 1, "threads": 1}
+    messages, found = sweep(cli, whole)
+    assert {"enqueue", "kernels", "sinc"} <= {message.split(": ")[-2] for message in messages}
+    assert_close(ak.ravel(found.Row.y).to_numpy(), expected_of(case, events), "y")
 
 
 def tf32(x):
