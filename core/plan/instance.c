@@ -96,6 +96,7 @@ static bl_status bind_columns(bl_setup *setup, bl_error *error) {
 static bl_status set_up(bl_setup *setup, bl_error *error) {
   bl_instance *instance = setup->instance;
   BL_TRY(choose_side(setup, error));
+  if (setup->gpu == 0) bl_twins_before_setup(setup->plan, instance);
   instance->side_chosen |= setup->gpu > 0; /* a twin stays where the first is */
   BL_TRY(bl_narrow(setup, bl_setup_param(setup, "when"), error));
   BL_TRY(bind_columns(setup, error));
@@ -176,7 +177,6 @@ bl_status bl_plan_add_module(bl_plan *plan, size_t place, bl_error *error) {
       .name = node->key, .node = node, .owner = instance, .listed = true, .subset = plan->subset};
   BL_TRY(find_type(plan, node, &instance->type, error));
   BL_TRY(check_type(plan, instance->type, error));
-  bl_twins_before_setup(plan, instance);
   bl_status status = bl_setup_module(&(bl_setup){.plan = plan, .instance = instance}, place, error);
   bl_twins_after_setup(instance);
   return status;

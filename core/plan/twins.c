@@ -35,9 +35,17 @@ static void detach(bl_plan *plan) {
   plan->known = json_copy(plan->known);
 }
 
+/* A module that follows its data may get onto GPUs that a later one opens, and learns so in
+ * `prepare`. */
+static bool may_get_twins(const bl_devices *devices, const bl_instance *instance) {
+  if (devices->n_gpus || instance->side_chosen) return devices->n_gpus > 1;
+  return instance->type->follows && instance->type->prepare;
+}
+
 void bl_twins_before_setup(bl_plan *plan, bl_instance *instance) {
   const bl_module *type = instance->type;
   if (!type->devices || !type->setup || !type->batch) return;
+  if (!may_get_twins(&plan->devices, instance)) return;
   bl_twins *twins = instance->twins = BL_NEW(plan->arena, bl_twins, 1);
   twins->fresh = *instance;
   twins->before = BL_NEW(plan->arena, bl_plan, 1);
@@ -48,15 +56,13 @@ void bl_twins_before_setup(bl_plan *plan, bl_instance *instance) {
 void bl_twins_after_setup(bl_instance *instance) {
   if (!instance->twins) return;
   instance->twins->set_up = *instance;
-  /* One that has failed before it got into the plan is not released, and one like a part is copied.
-   */
-  if (instance->self && !instance->role) return;
-  bl_twins_release(instance);
+  if (!instance->role) return;
+  bl_twins_release(instance); /* it has turned out to be like a part */
   instance->twins = NULL;
 }
 
 void bl_twins_before_prepare(bl_plan *plan, bl_instance *instance) {
-  if (instance->side == BL_HOST || !instance->type->batch) return;
+  if (plan->devices.n_gpus < 2 || instance->side == BL_HOST || !instance->type->batch) return;
   if (!instance->twins && !instance->type->prepare) return;
   if (!instance->twins) instance->twins = BL_NEW(plan->arena, bl_twins, 1);
   bl_instance *unprepared = &instance->twins->unprepared;

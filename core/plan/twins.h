@@ -5,7 +5,8 @@
 
 #include "plan/setup.h"
 
-/* These note what a twin is made from: around a module's set-up, and before it is prepared. */
+/* These note what a twin is made from: around a module's set-up, once it has a side, and before it
+ * is prepared. */
 void bl_twins_before_setup(bl_plan *plan, bl_instance *instance);
 void bl_twins_after_setup(bl_instance *instance);
 void bl_twins_before_prepare(bl_plan *plan, bl_instance *instance);

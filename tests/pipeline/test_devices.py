@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from conftest import BUILD
-from events import COUNTS, collection, define, job, output, save, toy_job
+from events import COUNTS, assert_same, collection, define, job, output, save, toy_job
 from faults import sweep
 
 KIB = 1024
@@ -104,6 +104,19 @@ def test_under_auto_a_module_without_code_runs_on_the_cpu(cli, events):
     modules = run(cli, whole).report["modules"]
     assert modules["first"]["why_cpu"] == "its plugin has no code for test"
     assert "why_cpu" not in modules["between"]
+
+
+def test_modules_before_the_one_that_opens_the_devices_follow_it_onto_all(cli, events):
+    ak.to_parquet(ak.Array({"id": [0, 1, 2], "v": np.float32([5, 6, 7])}), cli.folder / "t.parquet")
+    table = {"type": "lookup", "table": "t.parquet", "key": {"id": "event % 3"}, "columns": ["v"]}
+    modules = {"table": table, "times": define(Jet__b2="Jet.b * v"), "copy": hoard("b2", "x")}
+    cli.env["CUDA_VISIBLE_DEVICES"] = ""
+    cli.backend = "auto"
+    report = run(cli, mixed() | {"modules": modules}, devices=2).report
+    assert [module["backend"] for module in report["modules"].values()] == ["test"] * 3
+    assert [device["batches"] for device in report["devices"]] == [13, 13]
+    assert_same(output(cli).Jet.x, events.Jet.b * (5 + events.event % 3))
+    assert report["modules"]["table"]["cache_misses"] == 2 * 4  # each device's first batch
 
 
 def test_a_module_with_results_of_its_own_keeps_the_job_on_one_device(cli, events):
