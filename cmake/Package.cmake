@@ -40,6 +40,7 @@ endfunction()
 ship(cmake/BeamletConfig.cmake.in ${package}/BeamletConfig.cmake @ONLY)
 ship(cmake/Gpu.cmake ${package}/Gpu.cmake COPYONLY)
 ship(cmake/Plugin.cmake ${package}/Plugin.cmake COPYONLY)
+ship(cmake/completion.bash share/bash-completion/completions/beamlet COPYONLY)
 foreach(file CMakeLists.txt job.yaml my_module.c test.py) # for `beamlet new`
   ship(examples/my_module/${file} share/beamlet/my_module/${file} COPYONLY)
 endforeach()

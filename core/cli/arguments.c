@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "beamlet/param.h"
+#include "cli/grammar.h"
 
 const char BL_USAGE[] =
     "Beamlet runs PyTorch models over physics events.\n"
@@ -17,6 +18,8 @@ const char BL_USAGE[] =
     "  beamlet inspect FILE [OPTION]...    show what an event file or a model holds\n"
     "  beamlet modules [TYPE]              list module types, or the parameters of one\n"
     "  beamlet new NAME                    write a folder with a module of your own\n"
+    "  beamlet schema                      print the JSON Schema of job files, for editors\n"
+    "  beamlet completion bash|zsh|fish    print a script that completes this command\n"
     "  beamlet --help | --version\n"
     "\n"
     "Options:\n"
@@ -41,19 +44,20 @@ const char BL_USAGE[] =
     "6 output,\n"
     "85 stopped early with a checkpoint.\n";
 
-static const struct {
-  const char *name;
-  const char *operand; /* what it requires, if anything */
-} COMMANDS[] = {
-    [BL_RUN] = {"run", "a job file"},
-    [BL_CHECK] = {"check", "a job file"},
-    [BL_SUBMIT] = {"submit", "a job file"},
-    [BL_STATUS] = {"status", "a job file"},
-    [BL_MERGE] = {"merge", "an output, and then the shards"},
-    [BL_INSPECT] = {"inspect", "a file"},
-    [BL_MODULES] = {"modules", NULL},
+const bl_command_def BL_COMMANDS[] = {
+    [BL_RUN] = {"run", "a job file", BL_FILES},
+    [BL_CHECK] = {"check", "a job file", BL_FILES},
+    [BL_SUBMIT] = {"submit", "a job file", BL_FILES},
+    [BL_STATUS] = {"status", "a job file", BL_FILES},
+    [BL_MERGE] = {"merge", "an output, and then the shards", BL_FILES, .several = true},
+    [BL_INSPECT] = {"inspect", "a file", BL_FILES},
+    [BL_MODULES] = {"modules", NULL, BL_TYPES},
     [BL_NEW_MODULE] = {"new", "a name"},
-    [BL_HELP] = {"help", NULL},
+    [BL_SCHEMA] = {"schema"},
+    [BL_COMPLETION] = {"completion", "a shell: bash, zsh or fish", "bash zsh fish",
+                       .several = true},
+    [BL_HELP] = {"help"},
+    {0},
 };
 
 enum {
@@ -89,37 +93,33 @@ enum {
 /* What getopt_long returns for option 0, which is no letter. */
 enum { FIRST = 256 };
 
-static const struct {
-  const char *name;
-  bool has_value;
-  unsigned commands;
-} OPTIONS[N_OPTIONS] = {
-    [SET] = {"set", true, JOBS | 1 << BL_STATUS},
-    [BACKEND] = {"backend", true, JOBS},
-    [THREADS] = {"threads", true, JOBS},
-    [BATCH] = {"batch-events", true, JOBS},
-    [SKIP] = {"skip-events", true, JOBS},
-    [MAX] = {"max-events", true, JOBS},
-    [SHARD] = {"shard", true, RUNS},
-    [SECONDS] = {"max-seconds", true, RUNS},
-    [OVERWRITE] = {"overwrite", false, JOBS | 1 << BL_MERGE},
-    [REPORT] = {"report", true, RUNS},
-    [TRACE] = {"trace", true, RUNS},
-    [DOT] = {"dot", false, 1 << BL_CHECK},
-    [TO] = {"to", true, SUBMIT},
-    [SHARDS] = {"shards", true, SUBMIT},
-    [DRY_RUN] = {"dry-run", false, SUBMIT},
-    [JSON] = {"json", false, INSPECT | 1 << BL_STATUS},
-    [ALL] = {"all", false, INSPECT},
-    [TREE] = {"tree", true, INSPECT},
-    [VERSION] = {"version", false, 0},
-    [HELP] = {"help", false, 0},
+const bl_option_def BL_OPTIONS[N_OPTIONS + 1] = {
+    [SET] = {"set", "", JOBS | 1 << BL_STATUS},
+    [BACKEND] = {"backend", BL_BACKENDS, JOBS},
+    [THREADS] = {"threads", "auto", JOBS},
+    [BATCH] = {"batch-events", "auto", JOBS},
+    [SKIP] = {"skip-events", "", JOBS},
+    [MAX] = {"max-events", "", JOBS},
+    [SHARD] = {"shard", "", RUNS},
+    [SECONDS] = {"max-seconds", "", RUNS},
+    [OVERWRITE] = {"overwrite", NULL, JOBS | 1 << BL_MERGE},
+    [REPORT] = {"report", BL_FILES, RUNS},
+    [TRACE] = {"trace", BL_FILES, RUNS},
+    [DOT] = {"dot", NULL, 1 << BL_CHECK},
+    [TO] = {"to", "slurm condor", SUBMIT},
+    [SHARDS] = {"shards", "", SUBMIT},
+    [DRY_RUN] = {"dry-run", NULL, SUBMIT},
+    [JSON] = {"json", NULL, INSPECT | 1 << BL_STATUS},
+    [ALL] = {"all", NULL, INSPECT},
+    [TREE] = {"tree", "", INSPECT},
+    [VERSION] = {"version", NULL, 0},
+    [HELP] = {"help", NULL, 0},
 };
 
 static bl_status unknown_option(bl_arena *arena, const char *word, bl_error *error) {
   bl_nearest nearest = {.wanted = word};
   for (size_t i = 0; i < N_OPTIONS; i++) {
-    bl_nearest_try(&nearest, bl_arena_printf(arena, "--%s", OPTIONS[i].name));
+    bl_nearest_try(&nearest, bl_arena_printf(arena, "--%s", BL_OPTIONS[i].name));
   }
   bl_error_set(error, "unknown option '%s'", word);
   bl_nearest_suggest(&nearest, error);
@@ -142,30 +142,30 @@ static bl_status read_shard(bl_arena *arena, bl_job_options *options, bl_error *
 }
 
 static bl_status check_use(int option, bl_command command, bl_error *error) {
-  unsigned takers = OPTIONS[option].commands;
+  unsigned takers = BL_OPTIONS[option].commands;
   if (takers & 1U << command) return BL_OK;
   if (takers & (takers - 1)) {
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s does not take --%s", COMMANDS[command].name,
-                   OPTIONS[option].name);
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s does not take --%s", BL_COMMANDS[command].name,
+                   BL_OPTIONS[option].name);
   }
-  return BL_FAIL(error, BL_ERR_CONFIG, "--%s is for %s only", OPTIONS[option].name,
-                 COMMANDS[__builtin_ctz(takers)].name);
+  return BL_FAIL(error, BL_ERR_CONFIG, "--%s is for %s only", BL_OPTIONS[option].name,
+                 BL_COMMANDS[__builtin_ctz(takers)].name);
 }
 
 static bl_status read_command(char **words, int n_words, bl_arguments *arguments, bl_error *error) {
   if (n_words == 0) return BL_FAIL(error, BL_ERR_CONFIG, "no command given\n\n%s", BL_USAGE);
   bl_nearest nearest = {.wanted = words[0]};
-  for (bl_command command = 0; command < BL_COUNT(COMMANDS); command++) {
-    bl_nearest_try(&nearest, COMMANDS[command].name);
-    if (strcmp(words[0], COMMANDS[command].name) != 0) continue;
+  for (bl_command command = 0; BL_COMMANDS[command].name; command++) {
+    bl_nearest_try(&nearest, BL_COMMANDS[command].name);
+    if (strcmp(words[0], BL_COMMANDS[command].name) != 0) continue;
     arguments->command = command;
     arguments->operand = n_words > 1 ? words[1] : NULL;
     arguments->more = (const char *const *)words + 2;
     arguments->n_more = n_words > 2 ? (size_t)n_words - 2 : 0;
-    if (n_words > 2 && command != BL_MERGE)
+    if (n_words > 2 && !BL_COMMANDS[command].several)
       return BL_FAIL(error, BL_ERR_CONFIG, "unexpected argument '%s'", words[2]);
-    if (n_words >= 2 || !COMMANDS[command].operand) return BL_OK;
-    return BL_FAIL(error, BL_ERR_CONFIG, "%s needs %s", words[0], COMMANDS[command].operand);
+    if (n_words >= 2 || !BL_COMMANDS[command].operand) return BL_OK;
+    return BL_FAIL(error, BL_ERR_CONFIG, "%s needs %s", words[0], BL_COMMANDS[command].operand);
   }
   bl_error_set(error, "unknown command '%s'", words[0]);
   bl_nearest_suggest(&nearest, error);
@@ -207,7 +207,7 @@ bl_status bl_arguments_parse(bl_arena *arena, int argc, char **argv, bl_argument
   struct option known[N_OPTIONS + 1] = {0};
   bool given[N_OPTIONS] = {0};
   for (int i = 0; i < N_OPTIONS; i++)
-    known[i] = (struct option){OPTIONS[i].name, OPTIONS[i].has_value, NULL, FIRST + i};
+    known[i] = (struct option){BL_OPTIONS[i].name, BL_OPTIONS[i].values != NULL, NULL, FIRST + i};
   for (int found; (found = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
     int option = found == 'h' ? HELP : found - FIRST;
     if (found == ':') return BL_FAIL(error, BL_ERR_CONFIG, "%s needs a value", argv[optind - 1]);

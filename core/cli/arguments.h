@@ -14,6 +14,8 @@ typedef enum bl_command {
   BL_INSPECT,
   BL_MODULES,
   BL_NEW_MODULE,
+  BL_SCHEMA,
+  BL_COMPLETION,
   BL_HELP,
   BL_SHOW_VERSION
 } bl_command;

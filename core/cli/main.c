@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/arguments.h"
+#include "cli/completion.h"
 #include "cli/new.h"
 #include "cli/progress.h"
 #include "cli/stopping.h"
@@ -81,6 +82,8 @@ static bl_status obey(bl_arena *arena, const bl_arguments *arguments, bl_error *
   case BL_INSPECT: return bl_inspect_with(arguments->operand, &arguments->inspect, stdout, error);
   case BL_MODULES: return bl_print_modules(arguments->operand, stdout, error);
   case BL_NEW_MODULE: return bl_new_module(arena, arguments->operand, error);
+  case BL_SCHEMA: return bl_print_schema(stdout, error);
+  case BL_COMPLETION: return bl_complete(arena, arguments, error);
   case BL_HELP: fputs(BL_USAGE, stdout); break;
   case BL_SHOW_VERSION: printf("beamlet %s\n", bl_version()); break;
   }

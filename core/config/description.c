@@ -3,22 +3,39 @@
 #include <math.h>
 #include <string.h>
 
+#include "config/keys.h"
 #include "config/node.h"
 #include "config/params.h"
 #include "config/yaml.h"
 
-enum { CHECKPOINT_SECONDS = 60, MAX_THREADS = 1024, MAX_BATCH_EVENTS = 1 << 30 };
+#define CHECKPOINT_SECONDS "60"
+enum { MAX_THREADS = 1024, MAX_BATCH_EVENTS = 1 << 30 };
 
-static const bl_param PARAMS[] = {
-    BL_PARAM(bl_description, source, NODE, "where the events come from"),
-    BL_PARAM(bl_description, modules, NODE, "what to compute", .fallback = ""),
-    BL_PARAM(bl_description, sinks, NODE, "what to write", .fallback = ""),
-    BL_PARAM(bl_description, plugins, NODE, "shared objects to load", .fallback = ""),
-    BL_PARAM(bl_description, backend, TEXT, "where modules run", .fallback = "auto"),
+const bl_param BL_JOB_PARAMS[] = {
+    BL_PARAM(bl_description, source, NODE, "where the events come from", .takes = "source"),
+    BL_PARAM(bl_description, modules, NODE, "what to compute", .takes = "{module}|empty",
+             .fallback = ""),
+    BL_PARAM(bl_description, sinks, NODE, "what to write", .takes = "{sink}|empty", .fallback = ""),
+    BL_PARAM(bl_description, plugins, NODE, "shared objects to load", .takes = "text|[text]",
+             .fallback = ""),
+    BL_PARAM(bl_description, backend, TEXT, "where modules run", .takes = "backend",
+             .fallback = "auto"),
     {0},
 };
-static const char *const OTHER_KEYS[] = {
-    "threads", "batch_events", "devices", "checkpoint_seconds", "on_error", "cluster", NULL};
+const bl_param BL_JOB_KEYS[] = {
+    BL_KEY(threads, "how many to use; by default, the cores that the job has been granted",
+           .takes = "auto|integer", .fallback = "auto"),
+    BL_KEY(batch_events, "the most events in a batch", .takes = "auto|integer", .fallback = "auto"),
+    BL_KEY(devices, "the numbers of the GPUs to use", .takes = "auto|all|integer|[integer]",
+           .fallback = ""),
+    BL_KEY(checkpoint_seconds, "how often to take a checkpoint", .takes = "never|number",
+           .fallback = CHECKPOINT_SECONDS),
+    BL_KEY(on_error, "what to do about a bad input file", .takes = "fail|skip_file",
+           .fallback = "fail"),
+    BL_KEY(cluster, "what each shard asks the batch system for", .takes = "cluster",
+           .fallback = ""),
+    {0},
+};
 
 static bl_status read_count(const bl_node *root, const char *key, int most, int64_t *count,
                             bl_error *error) {
@@ -33,9 +50,9 @@ static bl_status read_count(const bl_node *root, const char *key, int most, int6
 }
 
 static bl_status read_period(const bl_node *root, double *seconds, bl_error *error) {
+  static const bl_node usual = {.text = CHECKPOINT_SECONDS};
   const bl_node *node = bl_node_get(root, "checkpoint_seconds");
-  *seconds = CHECKPOINT_SECONDS;
-  if (!node || node->kind == BL_NODE_NULL) return BL_OK;
+  if (!node || node->kind == BL_NODE_NULL) node = &usual;
   *seconds = INFINITY;
   if (node->text && (strcmp(node->text, "never") == 0 ||
                      (bl_parse_float(node->text, seconds) && *seconds >= 0))) {
@@ -64,7 +81,7 @@ static bl_status assign(bl_arena *arena, bl_node *root, const bl_job_options *op
 static bl_status parse(const char *path, const bl_node *root, bl_description *description,
                        bl_error *error) {
   *description = (bl_description){.path = path, .root = root};
-  BL_TRY(bl_params_parse(PARAMS, root, OTHER_KEYS, "job", description, error));
+  BL_TRY(bl_params_parse(BL_JOB_PARAMS, root, BL_JOB_KEYS, "job", description, error));
   BL_TRY(check_named(&description->modules, error));
   BL_TRY(check_named(&description->sinks, error));
   BL_TRY(read_period(root, &description->checkpoint_seconds, error));

@@ -70,9 +70,16 @@ bl_status bl_node_set(bl_arena *arena, bl_node *root, const char *assignment, bl
   return BL_OK;
 }
 
+const char *bl_expand_home(bl_arena *arena, const char *text) {
+  const char *home = strncmp(text, "~/", 2) == 0 ? getenv("HOME") : NULL;
+  return home ? bl_arena_printf(arena, "%s%s", home, text + 1) : text;
+}
+
 bl_status bl_node_expand(bl_arena *arena, bl_node *node, bl_error *error) {
   for (size_t i = 0; i < node->n_items; i++) BL_TRY(bl_node_expand(arena, node->items[i], error));
-  if (node->kind != BL_NODE_TEXT || !strstr(node->text, "${")) return BL_OK;
+  if (node->kind != BL_NODE_TEXT) return BL_OK;
+  node->text = bl_expand_home(arena, node->text);
+  if (!strstr(node->text, "${")) return BL_OK;
   const char *done = "";
   const char *rest = node->text;
   for (const char *start; (start = strstr(rest, "${"));) {

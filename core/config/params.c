@@ -131,26 +131,29 @@ static bl_status parse_one(const bl_param *param, const bl_node *map, const char
   return refuse(node ? node : map, owner, error);
 }
 
-static bl_status check_key(const bl_param *params, const char *const *others, const bl_node *entry,
+static bool declares(const bl_param *params, bl_nearest *key) {
+  for (const bl_param *param = params; param && param->name; param++) {
+    if (strcmp(param->name, key->wanted) == 0) return true;
+    bl_nearest_try(key, param->name);
+  }
+  return false;
+}
+
+static bl_status check_key(const bl_param *params, const bl_param *others, const bl_node *entry,
                            const char *owner, bl_error *error) {
   bl_nearest nearest = {.wanted = entry->key};
-  for (const bl_param *param = params; param && param->name; param++) {
-    if (strcmp(param->name, entry->key) == 0) return BL_OK;
-    bl_nearest_try(&nearest, param->name);
-  }
-  for (; others && *others; others++) {
-    if (strcmp(*others, entry->key) == 0) return BL_OK;
-    bl_nearest_try(&nearest, *others);
-  }
+  if (declares(params, &nearest) || declares(others, &nearest)) return BL_OK;
   bl_error_set(error, "unknown key '%s'", entry->key);
   bl_nearest_suggest(&nearest, error);
   return refuse(entry, owner, error);
 }
 
-bl_status bl_params_parse(const bl_param *params, const bl_node *map, const char *const *others,
+bl_status bl_params_parse(const bl_param *params, const bl_node *map, const bl_param *others,
                           const char *owner, void *target, bl_error *error) {
   if (map->kind != BL_NODE_MAP) {
     bl_error_set(error, "expected a mapping of keys to values");
+    if (map->text && strchr(map->text, ':'))
+      bl_error_append(error, "; a plain space must follow each colon in '%s'", map->text);
     return refuse(map, owner, error);
   }
   for (size_t i = 0; i < map->n_items; i++) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/keys.h"
 #include "config/node.h"
 #include "config/params.h"
 
@@ -15,7 +16,8 @@ const bl_param BL_RESOURCE_PARAMS[] = {
     BL_PARAM(bl_resources, time, TEXT, "for each shard, as in 2h or 02:00:00", .fallback = ""),
     BL_PARAM(bl_resources, partition, TEXT, "Slurm's partition", .fallback = ""),
     BL_PARAM(bl_resources, account, TEXT, "the account or accounting group", .fallback = ""),
-    BL_PARAM(bl_resources, options, NODE, "more lines for the batch system", .fallback = ""),
+    BL_PARAM(bl_resources, options, NODE, "more lines for the batch system", .takes = "text|[text]",
+             .fallback = ""),
     {0},
 };
 

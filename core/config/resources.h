@@ -15,8 +15,6 @@ typedef struct bl_resources {
   size_t n_lines;
 } bl_resources;
 
-extern const bl_param BL_RESOURCE_PARAMS[];
-
 /* `node` may be NULL. */
 BL_MUST_USE bl_status bl_resources_read(const bl_node *node, bl_resources *resources,
                                         bl_error *error);

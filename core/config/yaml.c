@@ -4,6 +4,8 @@
 #include <string.h>
 #include <yaml.h>
 
+static const char NO_BREAK_SPACE[] = "\xc2\xa0";
+
 typedef struct anchor {
   const char *name;
   const bl_node *node;
@@ -43,6 +45,10 @@ static bl_status advance(reader *r) {
         "; inside [] or {}, quote any text that has brackets or commas, or use a block list");
   } else if (p->problem && strstr(p->problem, "cannot start any token")) {
     bl_error_append(r->error, "; indent with spaces, and quote text that starts with @, %% or `");
+  } else if (p->problem && strstr(p->problem, "mapping values are not allowed")) {
+    bl_error_append(r->error,
+                    "; check the indentation, that a plain space follows the colon in the line "
+                    "before, and that text with \": \" is quoted");
   } else if (p->context && strstr(p->context, "alias")) {
     bl_error_append(r->error, "; quote a pattern that starts with *");
   }
@@ -93,10 +99,16 @@ static bl_status read_scalar(reader *r, bl_node *node) {
                    node->where, tag);
   }
   node->kind = BL_NODE_TEXT;
-  node->text = bl_arena_printf(r->arena, "%s", (const char *)r->event.data.scalar.value);
-  if (strlen(node->text) != r->event.data.scalar.length) {
+  char *text = bl_arena_printf(r->arena, "%s", (const char *)r->event.data.scalar.value);
+  size_t length = strlen(text);
+  node->text = text;
+  if (length != r->event.data.scalar.length) {
     return BL_FAIL(r->error, BL_ERR_CONFIG, "%s: text holds a NUL character", node->where);
   }
+  /* After | or >, YAML keeps the last line's end, which nobody means as part of a name. */
+  while (r->event.data.scalar.style >= YAML_LITERAL_SCALAR_STYLE && length &&
+         text[length - 1] == '\n')
+    text[--length] = '\0';
   for (size_t i = 0; i < BL_COUNT(NULLS) && r->event.data.scalar.plain_implicit; i++) {
     if (strcmp(node->text, NULLS[i]) == 0) node->kind = BL_NODE_NULL;
   }
@@ -149,6 +161,12 @@ static bl_status read_map(reader *r, int depth, bl_node *map) {
     bl_node *value = NULL;
     BL_TRY(read_node(r, depth + 1, &key));
     if (!key->text) return BL_FAIL(r->error, BL_ERR_CONFIG, "%s: a key must be text", key->where);
+    if (strncmp(key->text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0) {
+      return BL_FAIL(
+          r->error, BL_ERR_CONFIG,
+          "%s: indented with no-break spaces, as text from a web page may be; use plain ones",
+          key->where);
+    }
     if (map->n_items == MAX_KEYS) {
       return BL_FAIL(r->error, BL_ERR_CONFIG, "%s: more than %d keys", key->where, MAX_KEYS);
     }

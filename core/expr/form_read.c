@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "beamlet/form.h"
+#include "config/keys.h"
 #include "config/node.h"
 #include "config/params.h"
 
@@ -12,11 +13,13 @@ typedef struct keys {
   const char *dtype;
 } keys;
 
-static const bl_param PARAMS[] = {
-    BL_PARAM(keys, features, NODE, "a column, or a list of them"),
-    BL_PARAM(keys, shape, NODE, "such as [Jet, features, C: 50]", .fallback = ""),
-    BL_PARAM(keys, pad, NODE, "a number, or wrap", .fallback = ""),
-    BL_PARAM(keys, per, NODE, "the link from the padded rows to their parents", .fallback = ""),
+const bl_param BL_FORM_PARAMS[] = {
+    BL_PARAM(keys, features, NODE, "a column, or a list of them", .takes = "text|[text]"),
+    BL_PARAM(keys, shape, NODE, "such as [Jet, features, C: 50]", .takes = "[text|{integer}]",
+             .fallback = ""),
+    BL_PARAM(keys, pad, NODE, "a number, or wrap", .takes = "wrap|text", .fallback = ""),
+    BL_PARAM(keys, per, NODE, "the link from the padded rows to their parents", .takes = "text",
+             .fallback = ""),
     BL_PARAM(keys, dtype, TEXT, "such as float32", .fallback = ""),
     {0},
 };
@@ -62,7 +65,8 @@ bl_status bl_form_read(bl_setup *setup, const bl_node *node, bl_form *form, bl_e
   keys *k = BL_NEW(bl_setup_arena(setup), keys, 1);
   k->features = node;
   bl_setup_at(setup, node);
-  if (node->kind == BL_NODE_MAP) BL_TRY(bl_params_parse(PARAMS, node, NULL, NULL, k, error));
+  if (node->kind == BL_NODE_MAP)
+    BL_TRY(bl_params_parse(BL_FORM_PARAMS, node, NULL, NULL, k, error));
   *form = (bl_form){
       .node = node, .listed = k->features->kind == BL_NODE_LIST, .pad = k->pad, .per = k->per};
   form->features = form->listed ? (const bl_node *const *)k->features->items : &k->features;

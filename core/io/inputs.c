@@ -5,18 +5,33 @@
 #include <string.h>
 
 #include "base/registry.h"
+#include "config/keys.h"
 #include "config/node.h"
 #include "config/params.h"
 #include "io/source.h"
 
-static const bl_param PARAMS[] = {
-    BL_PARAM(bl_source, files, NODE, "paths, globs or URLs", .fallback = ""),
+const bl_param BL_FILES_PARAMS[] = {
+    BL_PARAM(bl_source, files, NODE, "paths, globs or URLs", .takes = "text|[text]",
+             .fallback = ""),
     BL_PARAM(bl_source, files_from, TEXT, "a text file with one of them a line", .fallback = ""),
     BL_PARAM(bl_source, tree, TEXT, "which tree of a ROOT file", .fallback = ""),
     {0},
 };
-static const char *const OTHER_KEYS[] = {"type",   "rename",   "defaults", "links",
-                                         "totals", "on_error", NULL};
+const bl_param BL_SOURCE_KEYS[] = {
+    BL_KEY(type, "what makes the events, instead of files", .takes = "source_type|text",
+           .fallback = ""),
+    BL_KEY(rename, "new names for the files' columns, by pattern", .takes = "{text}",
+           .fallback = ""),
+    BL_KEY(defaults, "values for columns that some files lack", .takes = "{text|null}",
+           .fallback = ""),
+    BL_KEY(links, "columns of row numbers, each with its collection", .takes = "{text}",
+           .fallback = ""),
+    BL_KEY(totals, "names, each with an expression to sum before any filter", .takes = "{text}",
+           .fallback = ""),
+    BL_KEY(on_error, "what to do about a bad file, instead of the job's choice",
+           .takes = "fail|skip_file", .fallback = ""),
+    {0},
+};
 
 static void add_input(bl_source *source, const char *path) {
   bl_input *input = BL_PUSH(source->schema->arena, source->inputs, source->n_inputs);
@@ -44,13 +59,21 @@ static bl_status expand(bl_source *source, const char *pattern, bl_error *error)
   return BL_OK;
 }
 
-static bl_status add_line(bl_source *source, char *line, size_t length, bl_error *error) {
+static bl_status add_path(bl_source *source, char *line, bl_error *error) {
   static const char MARK[] = "\xef\xbb\xbf", BLANKS[] = " \t\r\n";
-  if (strlen(line) != length) return BL_FAIL(error, BL_ERR_INPUT, "this is not text in UTF-8");
+  size_t length = strlen(line);
   while (length && strchr(BLANKS, line[length - 1])) line[--length] = '\0';
   if (strncmp(line, MARK, strlen(MARK)) == 0) line += strlen(MARK);
   line += strspn(line, BLANKS);
-  return *line && *line != '#' ? expand(source, line, error) : BL_OK;
+  return *line && *line != '#' ? expand(source, bl_expand_home(source->schema->arena, line), error)
+                               : BL_OK;
+}
+
+/* Some editors end a line with a carriage return alone. */
+static bl_status add_line(bl_source *source, char *line, size_t length, bl_error *error) {
+  if (strlen(line) != length) return BL_FAIL(error, BL_ERR_INPUT, "this is not text in UTF-8");
+  while (line) BL_TRY(add_path(source, strsep(&line, "\r"), error));
+  return BL_OK;
 }
 
 static bl_status read_list(bl_source *source, const char *path, bl_error *error) {
@@ -145,8 +168,8 @@ bl_status bl_source_init(bl_source *source, const bl_description *description, b
               error, "%s", type->where);
     source->params = bl_arena_alloc(schema->arena, 1, source->generator->size);
   }
-  BL_TRY(bl_params_parse(type ? source->generator->params : PARAMS, node, OTHER_KEYS, "source",
-                         type ? source->params : source, error));
+  BL_TRY(bl_params_parse(type ? source->generator->params : BL_FILES_PARAMS, node, BL_SOURCE_KEYS,
+                         "source", type ? source->params : source, error));
   BL_TRY(read_on_error(source, description->root, error));
   BL_TRY(bl_source_mapping(source, "rename", "{\"jet_*\": \"Jet.*\"}", &rename, error));
   BL_TRY(bl_source_mapping(source, "defaults", "{genWeight: 1.0}", &source->defaults, error));

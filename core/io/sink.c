@@ -4,21 +4,27 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "config/keys.h"
 #include "config/node.h"
 #include "config/params.h"
 
 enum { ANY_LAYOUT, TTREE, RNTUPLE };
 static const char *const LAYOUTS[] = {"auto", "ttree", "rntuple", NULL};
 
-static const bl_param PARAMS[] = {
+const bl_param BL_SINK_PARAMS[] = {
     BL_PARAM(bl_sink, file, TEXT, "the output file, whose extension picks the format"),
-    BL_PARAM(bl_sink, keep, NODE, "patterns of the columns to write", .fallback = ""),
-    BL_PARAM(bl_sink, drop, NODE, "patterns of columns to leave out", .fallback = ""),
-    BL_PARAM(bl_sink, when, NODE, "a condition on the events to write", .fallback = ""),
+    BL_PARAM(bl_sink, keep, NODE, "patterns of the columns to write", .takes = "text|[text]",
+             .fallback = ""),
+    BL_PARAM(bl_sink, drop, NODE, "patterns of columns to leave out", .takes = "text|[text]",
+             .fallback = ""),
+    BL_PARAM(bl_sink, when, NODE, "a condition on the events to write", .takes = "text",
+             .fallback = ""),
     BL_PARAM(bl_sink, friend, BOOL, "writes every input event, with a `passed` flag",
              .fallback = "false"),
-    BL_PARAM(bl_sink, fill, NODE, "what ROOT output holds for a missing value", .fallback = ""),
-    BL_PARAM(bl_sink, copy, NODE, "other trees of the inputs to carry over", .fallback = ""),
+    BL_PARAM(bl_sink, fill, NODE, "what ROOT output holds for a missing value",
+             .takes = "text|{text}", .fallback = ""),
+    BL_PARAM(bl_sink, copy, NODE, "other trees of the inputs to carry over", .takes = "text|[text]",
+             .fallback = ""),
     BL_PARAM(bl_sink, tree, TEXT, "the name of the tree in ROOT output", .fallback = ""),
     {.name = "format",
      .offset = offsetof(bl_sink, layout),
@@ -113,7 +119,7 @@ void bl_sink_mark_outputs(const bl_sink *sink, const bl_source *source) {
 bl_status bl_sink_init(bl_sink *sink, const bl_node *node, const bl_source *source,
                        bl_registry *registry, bl_files *files, bl_error *error) {
   *sink = (bl_sink){.name = node->key, .where = node->where, .node = node};
-  BL_TRY(bl_params_parse(PARAMS, node, NULL, sink->name, sink, error));
+  BL_TRY(bl_params_parse(BL_SINK_PARAMS, node, NULL, sink->name, sink, error));
   const char *where = bl_node_get(node, "file")->where;
   BL_TRY_IN(bl_format_of(files->arena, registry, sink->file, &sink->format, error), error,
             "%s: %s: %s", where, sink->name, sink->file);

@@ -11,13 +11,17 @@ static const bl_offer OFFERS[] = {{BL_MODULE, &bl_define_module},
                                   {BL_GENERATOR, &bl_toy_generator}};
 const bl_plugin bl_builtin = {BL_INTERFACE_VERSION, BL_COUNT(OFFERS), OFFERS};
 
+bl_entry bl_catalogue_entry(bl_kind kind, const void *item) {
+  const bl_module *m = item;
+  const bl_generator *g = item;
+  return kind == BL_MODULE ? (bl_entry){m->name, m->description, m->params}
+                           : (bl_entry){g->name, g->description, g->params};
+}
+
 static void print_item(bl_kind kind, const void *item, bool fully, FILE *out) {
-  const bl_module *module = item;
-  const bl_generator *generator = item;
-  bool is_module = kind == BL_MODULE;
-  fprintf(out, fully ? "%s: %s\n\n" : "  %-12s %s\n", is_module ? module->name : generator->name,
-          is_module ? module->description : generator->description);
-  if (fully) bl_params_print(is_module ? module->params : generator->params, out);
+  bl_entry entry = bl_catalogue_entry(kind, item);
+  fprintf(out, fully ? "%s: %s\n\n" : "  %-12s %s\n", entry.name, entry.description);
+  if (fully) bl_params_print(entry.params, out);
 }
 
 static bl_status print_kind(bl_registry *registry, bl_kind kind, const char *heading, FILE *out,

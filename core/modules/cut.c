@@ -80,7 +80,7 @@ typedef struct filter {
 } filter;
 
 static const bl_param PARAMS[] = {
-    BL_PARAM(filter, where, NODE, "the condition that an event must pass"), {0}};
+    BL_PARAM(filter, where, NODE, "the condition that an event must pass", .takes = "text"), {0}};
 
 static bl_status set_up(void *self, bl_setup *setup, bl_error *error) {
   bl_plan *plan = setup->plan;

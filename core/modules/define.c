@@ -7,7 +7,8 @@ typedef struct define {
 
 static const bl_param PARAMS[] = {
     BL_PARAM(define, columns, NODE,
-             "an expression for each new column; later ones may use earlier ones"),
+             "an expression for each new column; later ones may use earlier ones",
+             .takes = "{text}"),
     {0}};
 
 /* Each column is a part of its own, so one that nothing needs costs nothing. */

@@ -27,11 +27,13 @@ typedef struct filler {
 } filler;
 
 static const bl_param PARAMS[] = {
-    BL_PARAM(filler, of, NODE, "an expression, or a list of up to 3"),
+    BL_PARAM(filler, of, NODE, "an expression, or a list of up to 3", .takes = "text|[text]"),
     BL_PARAM(filler, bins, NODE,
-             "their number, or their edges; for a list of expressions, a list of those"),
-    BL_PARAM(filler, range, NODE, "[lower, upper] for a number of bins; likewise", .fallback = ""),
-    BL_PARAM(filler, weight, NODE, "an expression", .fallback = ""),
+             "their number, or their edges; for a list of expressions, a list of those",
+             .takes = "integer|[number|[number]]"),
+    BL_PARAM(filler, range, NODE, "[lower, upper] for a number of bins; likewise",
+             .takes = "[number|null|[number]]", .fallback = ""),
+    BL_PARAM(filler, weight, NODE, "an expression", .takes = "text", .fallback = ""),
     BL_PARAM(filler, file, NEW_FILE, "JSON, which the `hist` package reads", .fallback = ""),
     {0},
 };

@@ -29,11 +29,13 @@ typedef struct selection {
 static const bl_param PARAMS[] = {
     BL_PARAM(selection, from, TEXT, "the collection to select from"),
     BL_PARAM(selection, to, TEXT, "the name of the new collection"),
-    BL_PARAM(selection, where, NODE, "the condition that a row must pass", .fallback = ""),
-    BL_PARAM(selection, sort, NODE, "an expression to sort by, rising, or a list of them",
+    BL_PARAM(selection, where, NODE, "the condition that a row must pass", .takes = "text",
              .fallback = ""),
+    BL_PARAM(selection, sort, NODE, "an expression to sort by, rising, or a list of them",
+             .takes = "text|[text]", .fallback = ""),
     BL_PARAM(selection, limit, INT, "the most rows to keep", .fallback = "", .least = 1),
-    BL_PARAM(selection, per, NODE, "a link, to sort and limit within each parent", .fallback = ""),
+    BL_PARAM(selection, per, NODE, "a link, to sort and limit within each parent", .takes = "text",
+             .fallback = ""),
     {0},
 };
 

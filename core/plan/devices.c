@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/registry.h"
+#include "config/keys.h"
 #include "config/node.h"
 
-/* A job file that names one of these is valid even where the build lacks it. */
-static const char *const USUAL_BACKENDS[] = {"auto", "cpu", "cuda", "hip"};
+const char *const BL_USUAL_BACKENDS[] = {"auto", "cpu", "cuda", "hip", NULL};
 
 enum { MAX_INDEX = 1023 };
 
@@ -117,11 +117,11 @@ static bl_status open_backend(bl_devices *devices, const bl_backend *backend, bl
 
 static bl_status unknown_backend(const char *name, bl_error *error) {
   bl_nearest nearest = {.wanted = name};
-  for (size_t i = 0; i < BL_COUNT(USUAL_BACKENDS); i++) {
-    if (strcmp(name, USUAL_BACKENDS[i]) == 0) {
+  for (size_t i = 0; BL_USUAL_BACKENDS[i]; i++) {
+    if (strcmp(name, BL_USUAL_BACKENDS[i]) == 0) {
       return BL_FAIL(error, BL_ERR_DEVICE, "backend %s cannot be used: this build lacks it", name);
     }
-    bl_nearest_try(&nearest, USUAL_BACKENDS[i]);
+    bl_nearest_try(&nearest, BL_USUAL_BACKENDS[i]);
   }
   bl_error_set(error, "unknown backend '%s', not auto, cpu, cuda or hip", name);
   bl_nearest_suggest(&nearest, error);

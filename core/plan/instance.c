@@ -2,11 +2,20 @@
 #include <string.h>
 
 #include "base/registry.h"
+#include "config/keys.h"
 #include "config/params.h"
 #include "modules/cut.h"
 #include "plan/twins.h"
 
-static const char *const COMMON_KEYS[] = {"type", "backend", "when", NULL};
+const bl_param BL_MODULE_KEYS[] = {
+    BL_KEY(type, "what the module is; `beamlet modules` lists the types",
+           .takes = "module_type|text"),
+    BL_KEY(backend, "where it must run, instead of the job's choice", .takes = "backend",
+           .fallback = ""),
+    BL_KEY(when, "a condition on events, outside which its outputs are missing", .takes = "text",
+           .fallback = ""),
+    {0},
+};
 
 static const char *backend_for(const bl_plan *plan, const bl_instance *instance) {
   const bl_node *own = bl_node_get(instance->node, "backend");
@@ -158,7 +167,7 @@ bl_status bl_setup_module(bl_setup *setup, size_t place, bl_error *error) {
   bl_instance *instance = setup->instance;
   const bl_param *params = instance->type->params;
   void *self = bl_arena_alloc(plan->arena, 1, instance->type->size);
-  BL_TRY(bl_params_parse(params, instance->node, COMMON_KEYS, instance->name, self, error));
+  BL_TRY(bl_params_parse(params, instance->node, BL_MODULE_KEYS, instance->name, self, error));
   for (size_t i = 0; params && params[i].name; i++) {
     const bl_output *output = plan->module_files[place][i];
     if (output) *(const char **)((char *)self + params[i].offset) = output->temporary;

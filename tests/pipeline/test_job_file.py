@@ -48,6 +48,10 @@ sinks:
         ("Jet.tw*", "Jet.pt[0]", 12, "quote any text that has brackets"),
         ("Jet.tw*", "*", 12, "quote a pattern that starts with *"),
         ("  events", "\tevents", 3, "invalid YAML"),
+        ("  events", "\xa0\xa0events", 3, "indented with no-break spaces"),
+        ("type: scale", "type:\xa0scale", 7, "a plain space follows the colon"),
+        ("type: toy\n  events: 50", "type:toy", 1, "a plain space must follow each colon"),
+        ("events: 50", "events: 1,000", 3, "not '1,000'"),
         ("out.parquet", "out.csv", 11, "this build knows"),
         ("out.parquet", "${BEAMLET_UNSET}.parquet", 11, "BEAMLET_UNSET is not set"),
         ("modules:", "threads: 0\nmodules:", 4, "'threads' takes auto or a whole number"),
@@ -64,6 +68,11 @@ def test_mistakes_name_their_line(cli, old, new, line, message):
     [
         b"\xef\xbb\xbf" + JOB.replace("\n", "\r\n").encode(),
         JOB.encode("utf-16"),
+        JOB.replace("\n", "\r")
+        .replace("50", "5_0")
+        .replace("Jet.pt\r", "Jet.pt # über\r")
+        .encode(),
+        JOB.replace("out.parquet", ">\n      out.parquet").encode(),
         ("---\n" + JOB.replace("50", "5e1") + "...\n").encode(),
     ],
 )
@@ -73,6 +82,26 @@ def test_files_as_editors_save_them(cli, saved):
     (cli.folder / "other.yaml").write_bytes(saved)
     cli("run", "other.yaml", "--overwrite")
     assert output(cli).tolist() == expected
+
+
+def test_a_job_as_people_write_it(cli):
+    cli.run(JOB)
+    expected = output(cli).event.tolist()
+    cli.env["HOME"] = str(home := cli.folder / "Zoë [old]")
+    home.mkdir()
+    for name in ("A 1.PARQUET", "b.Parquet", "ç.parquet"):
+        (home / name).write_bytes((cli.folder / "out.parquet").read_bytes())
+    (home / "list.txt").write_bytes("~/b.Parquet\rZoë [old]/ç.parquet\r".encode())
+    cli.run("""\
+source: {files: ~/A 1.PARQUET, files_from: ~/list.txt}
+batch_events: 100_000
+sinks:
+  all: &sink {file: ~/Tout à fait.PARQUET, keep: event, when: event > 1e5, friend: True}
+  none: {friend: FALSE, <<: *sink, file: none.parquet}
+""")
+    found = pq.read_table(home / "Tout à fait.PARQUET").to_pydict()
+    assert found == {"event": expected * 3, "passed": [False] * 150}
+    assert pq.read_table(cli.folder / "none.parquet").to_pydict() == {"event": []}
 
 
 def test_set_and_variables_reach_the_job_and_its_provenance(cli):

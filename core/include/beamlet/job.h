@@ -92,5 +92,14 @@ BL_API BL_MUST_USE bl_status bl_inspect_with(const char *path, const bl_inspect_
                                              FILE *out, bl_error *error);
 /* Prints the module types and generators, or the parameters of the one named. */
 BL_API BL_MUST_USE bl_status bl_print_modules(const char *type, FILE *out, bl_error *error);
+/* Prints the JSON Schema of job files, with the types of all plugins that a job would find. */
+BL_API BL_MUST_USE bl_status bl_print_schema(FILE *out, bl_error *error);
+
+typedef enum bl_listing { BL_MODULE_TYPES, BL_SOURCE_TYPES, BL_BACKEND_NAMES } bl_listing;
+
+/* Calls `take` with each name that a job can use, which is valid during that call. */
+BL_API BL_MUST_USE bl_status bl_list_names(bl_listing what,
+                                           void (*take)(void *context, const char *name),
+                                           void *context, bl_error *error);
 
 #endif

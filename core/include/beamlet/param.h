@@ -1,4 +1,5 @@
-/* Parameters as data: one declaration drives parsing, validation and `beamlet modules`. */
+/* Parameters as data: one declaration drives parsing, validation, `beamlet modules` and
+ * `beamlet schema`. */
 #ifndef BEAMLET_PARAM_H
 #define BEAMLET_PARAM_H
 
@@ -61,6 +62,10 @@ typedef struct bl_param {
   bool per_event;
   int64_t least;
   const char *const *choices; /* ends with NULL */
+  /* What editors let a NODE hold, as in "text|[text]"; with NULL, anything. `[A]` is a list and
+   * `{A}` a mapping of A, and `A|B` is either. The words are text, integer, number, bool, null and
+   * tensor (see form.h); any other stands for itself. The module must still check what it gets. */
+  const char *takes;
 } bl_param;
 
 /* `BL_PARAM(scale, factor, FLOAT, "what to multiply by", .fallback = "1")` fills scale.factor. */
