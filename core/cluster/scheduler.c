@@ -100,7 +100,7 @@ bl_status bl_order_send(const bl_order *order, const char *const *words, bl_erro
   }
   char *said = NULL;
   BL_TRY(bl_command_run(order->arena, words, &said, error));
-  fputs(said, order->out);
+  if (said) fputs(said, order->out);
   return BL_OK;
 }
 

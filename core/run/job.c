@@ -15,6 +15,7 @@ struct bl_job {
   bl_run run;
   bl_record record;
   double start;
+  const char *notice;
   bool ran;
   json_t *report;
   char *report_text;
@@ -40,9 +41,17 @@ static bl_status prepare(bl_job *job, const char *path, bl_error *error) {
                    ": they count from 0, and there may be %d",
                    options->shard, options->n_shards, BL_MAX_SHARDS);
   }
-  BL_TRY(bl_plan_init(&job->plan, path, options, error));
-  return options->check_only ? BL_OK
-                             : bl_checkpoints_init(&job->run.checkpoints, &job->plan, error);
+  bl_plan *plan = &job->plan;
+  BL_TRY(bl_plan_init(plan, path, options, error));
+  if (options->check_only) return BL_OK;
+  BL_TRY(bl_checkpoints_init(&job->run.checkpoints, plan, error));
+  job->notice = job->run.checkpoints.notice;
+  if (plan->submission.json) {
+    job->notice = bl_arena_printf(plan->arena, "the inputs are those submitted in %s%s%s",
+                                  plan->submission.folder, job->notice ? "; " : "",
+                                  job->notice ? job->notice : "");
+  }
+  return BL_OK;
 }
 
 bl_status bl_job_new(const char *path, const bl_job_options *options, bl_job **job,
@@ -146,7 +155,7 @@ const char *bl_job_why_no_checkpoints(const bl_job *job) {
 }
 
 const char *bl_job_notice(const bl_job *job) {
-  return job->run.checkpoints.notice;
+  return job->notice;
 }
 
 const char *bl_job_report(const bl_job *job) {

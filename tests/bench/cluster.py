@@ -26,7 +26,8 @@ SINKS = {
 REWRITE = """
 import sys, pyarrow.parquet as pq
 output, *shards = sys.argv[1:]
-with pq.ParquetWriter(output, pq.read_schema(shards[0]), compression="zstd", use_dictionary=False) as out:
+schema = pq.read_schema(shards[0])
+with pq.ParquetWriter(output, schema, compression="zstd", use_dictionary=False) as out:
     for shard in shards:
         out.write_table(pq.read_table(shard))
 """

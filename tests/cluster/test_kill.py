@@ -39,7 +39,7 @@ def run_and_kill(cli, job, moments):
             (".*/checkpoint-*", 0.005),  # it takes a checkpoint
             (".*/checkpoint-*", 0.05),
             (".pt.json.beamlet/unfinished-*", 0.02),  # it closes its files
-            (".*/finished*", 0.001),  # it names them
+            (".*/finished*", 0.0005),  # it names them
         ]
     )
     before = traces(cli, sign)
@@ -47,7 +47,7 @@ def run_and_kill(cli, job, moments):
         job, "--report", "report.json", stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     while process.poll() is None and not traces(cli, sign) - before:
-        time.sleep(0.001)
+        time.sleep(min(longest, 0.005))
     time.sleep(moments.uniform(0, longest))
     process.kill()
     said = process.communicate()[1]

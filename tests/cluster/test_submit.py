@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -75,7 +76,8 @@ def test_only_what_is_neither_done_nor_queued_is_sent_again(cli, queue):
     (cli.folder / "in1.parquet").write_bytes(good[:-1])
     queue.run(1, code=3)
     queue.show(
-        "0 1 FAILED NonZeroExitCode\n0 2 TIMEOUT TimeLimit\n3 0 PENDING Resources\n3 0 CANCELLED None\n"
+        "0 1 FAILED NonZeroExitCode\n0 2 TIMEOUT TimeLimit\n"
+        "3 0 PENDING Resources\n3 0 CANCELLED None\n"
     )
     assert states(cli) == ["done", "failed", "missing", "queued"]
     said = cli("status", "job.yaml").stdout
@@ -107,13 +109,34 @@ def test_a_submitted_shard_needs_its_own_files_alone(cli, queue):
     shutil.copy(cli.folder / "in0.parquet", cli.folder / "in00.parquet")
     for shard in range(4):
         if shard == 2:
-            cli("run", "job.yaml", "--shard", "2/4")
+            assert "those submitted in" in cli("run", "job.yaml", "--shard", "2/4").stderr
         else:
             queue.run(shard)
         (cli.folder / f"in{shard}.parquet").write_text("no longer a Parquet file")
     assert states(cli) == ["done"] * 4
     cli("merge", "out.parquet", *cli.folder.glob("out.*-of-4.parquet"))
     assert_same_events(cli.folder / "out.parquet", whole / "out.parquet", rel=1e-14)
+
+
+def test_the_columns_of_all_inputs_are_frozen(cli, queue):
+    first = {"a": pa.array([1, 2], pa.int8()), "text": ["x", "y"], "jet_pt": [[1.0], []]}
+    pq.write_table(pa.table(first), cli.folder / "in0.parquet")
+    pq.write_table(pa.table({"a": [300, None], "b": [1.5, 2]}), cli.folder / "in1.parquet")
+    source = {
+        "files": "in*",
+        "rename": {"jet": "Jet"},
+        "defaults": {"b": None, "Jet.pt": 0, "c": True},
+    }
+    cli.write({"source": source, "sinks": {"out": {"file": "out.parquet", "drop": "text"}}})
+    for shard in queue.submit(*SUBMIT):
+        queue.run(shard)
+    cli("merge", "out.parquet", *cli.folder.glob("out.*-of-4.parquet"))
+    assert pq.read_table(cli.folder / "out.parquet").to_pydict() == {
+        "a": [1, 2, 300, None],
+        "Jet": [[{"pt": 1.0}], [], [], []],
+        "b": [None, None, 1.5, 2],
+        "c": [True] * 4,
+    }
 
 
 def test_a_changed_job_starts_afresh_only_on_request(cli, queue):

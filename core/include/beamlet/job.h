@@ -54,7 +54,7 @@ BL_API void bl_job_stop(bl_job *job);
 BL_API bool bl_job_may_exit(const bl_job *job);
 /* Why the job takes no checkpoints, or NULL. */
 BL_API const char *bl_job_why_no_checkpoints(const bl_job *job);
-/* What has become of an earlier run's checkpoint, or NULL if there was none. */
+/* What the job has made of a submission, or of an earlier run's checkpoint; or NULL. */
 BL_API const char *bl_job_notice(const bl_job *job);
 /* After a run that succeeded: the report as JSON, which the job owns, and its summary. */
 BL_API const char *bl_job_report(const bl_job *job);
