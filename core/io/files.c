@@ -105,7 +105,7 @@ static bl_status claim(bl_files *files, bl_output *output, bl_error *error) {
 bl_status bl_files_refuse_existing(const bl_files *files, bl_error *error) {
   for (size_t i = 0; !files->overwrite && i < files->n_outputs; i++) {
     const bl_output *output = files->outputs[i];
-    if (output->unused || output->published || output->replaceable) continue;
+    if (output->unused || output->published) continue;
     BL_TRY(bl_refuse_existing(output->path, error));
   }
   return BL_OK;
@@ -186,9 +186,8 @@ static int rename_new(const char *from, const char *to) {
 bl_status bl_files_publish(bl_files *files, bl_error *error) {
   for (size_t i = 0; i < files->n_outputs; i++) {
     bl_output *output = files->outputs[i];
-    bool replace = files->overwrite || output->replaceable;
     if (!output->unused && !output->published &&
-        (replace ? rename : rename_new)(output->temporary, output->path) != 0) {
+        (files->overwrite ? rename : rename_new)(output->temporary, output->path) != 0) {
       if (errno == EEXIST) BL_TRY(bl_refuse_existing(output->path, error));
       return bl_cannot("write", output->path, error);
     }

@@ -30,7 +30,6 @@ typedef struct bl_output {
   bool unused;           /* the job has nothing to write there, so it does not appear */
   bool closed;           /* its writer has finished */
   bool published;
-  bool replaceable; /* what has its name is from an earlier run of this job */
 } bl_output;
 
 /* Start with `arena`, `overwrite` and the shard set, and the rest zero. */

@@ -114,7 +114,7 @@ static void adopt_finished(bl_checkpoints *c, const json_t *note) {
     bl_output *output = files->outputs[i];
     const json_t *entry = entry_of(note, output);
     if (output->kind == BL_OF_PROCESS) {
-      output->replaceable = has_stamp(output->path, entry);
+      if (has_stamp(output->path, entry)) unlink(output->path); /* it is written again */
       continue;
     }
     output->unused = !entry;
