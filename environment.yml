@@ -26,6 +26,7 @@ dependencies:
   - boost-histogram>=1.6
   - pandas
   - pyyaml
+  - jsonschema
   - onnxscript
   - onnxruntime-cpp=*=*cpu*
   - onnxruntime=*=*cpu*

@@ -10,9 +10,11 @@ import torch
 
 from cases import TOOLS, Case, run_job
 from chart import chart
+from cluster import cluster
 from features import features
 from files import files
 from lookup import lookups
+from networks import NETWORKS
 from workloads import WORKLOADS, random_mlp
 
 PEERS = [
@@ -24,7 +26,7 @@ PEERS = [
 NAMES = list(dict.fromkeys(name for name, _, _ in PEERS))
 ROUNDS = 3
 RANDOM_SHAPES = 12
-TABLES = {"features": features, "lookup": lookups, "files": files}
+TABLES = {"features": features, "lookup": lookups, "files": files, "cluster": cluster}
 
 
 def table(header, rows):
@@ -109,15 +111,17 @@ def models(names, peak):
     return results
 
 
-def shapes(count, peak):
+def others(kind, workloads, peak):
     """Networks that nothing was tuned to, each against the peers' best on the same rows."""
     rows, points = [], []
-    for seed in range(count):
-        label, workload = random_mlp(seed)
-        case = Case(f"shape{seed}", workload)
-        _, cold = case.check()
+    for number, (label, workload) in enumerate(workloads):
+        case = Case(f"{kind}{number}", workload)
+        error, cold = case.check()
+        assert error < 1e-4, f"{label} is off by {error}"
         whole = int(case.offsets[0][-1])
-        chunks = [n for n in (256, 4096) if n < whole] or [whole]
+        chunks = [
+            n for n in ((32, 256) if workload.inputs[0].shape else (256, 4096)) if n < whole
+        ] or [whole]
         peers = [PEERS[0], PEERS[1], PEERS[3]]
         best = min(case.time_peer(*peer[1:], n) for peer in peers for n in chunks)
         ours = min(case.time_beamlet(max(1, round(0.3 / cold))) for _ in range(2))
@@ -204,7 +208,7 @@ def framework():
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/bench")
-    everything = [*WORKLOADS, "shapes", "start-up", "bf16", "framework", *TABLES]
+    everything = [*WORKLOADS, "shapes", "networks", "start-up", "bf16", "framework", *TABLES]
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(everything)}; by default all")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the speed-ups in")
     arguments = parser.parse_args()
@@ -221,7 +225,11 @@ def main():
         results = models(names, peak).items()
         groups["Workloads"] = [(name, fastest(s) / s["graph"]) for name, s in results]
     if "shapes" in parts:
-        groups["Random networks x rows"] = shapes(RANDOM_SHAPES, peak)
+        groups["Random networks x rows"] = others(
+            "shape", map(random_mlp, range(RANDOM_SHAPES)), peak
+        )
+    if "networks" in parts:
+        groups["Other networks x rows"] = others("network", NETWORKS.items(), peak)
     for part, run in {"start-up": start_up, "bf16": precision, "framework": framework}.items():
         if part in parts:
             run()

@@ -17,8 +17,9 @@ from faults import sweep
 
 EXAMPLES = ROOT / "config" / "examples"
 sys.path.append(str(EXAMPLES))
-import networks  # noqa: E402
 import toy_events  # noqa: E402
+
+import networks  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 torch.set_grad_enabled(False)
