@@ -1,5 +1,6 @@
 """The examples in the docs work as they stand."""
 
+import json
 import re
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 import uproot
 
-from conftest import ROOT
+from conftest import BUILD, ROOT
 from events import output
 from models import model_file
 
@@ -45,6 +46,27 @@ def test_the_tutorial(cli, root_data):
     found = uproot.open(cli.folder / "ttbar_scores.root")["Events"].arrays()
     assert ak.num(found.Jet_p_b).to_list() == ak.num(jets.Jet_pt).to_list()
     np.testing.assert_allclose(ak.flatten(found.Jet_p_b), expected, atol=1e-5)
+
+
+def test_a_job_from_python_and_from_c(cli, monkeypatch, capsys):
+    monkeypatch.chdir(cli.folder)
+    names = {}
+    exec(block("docs/embedding.md", "python"), names)
+    assert capsys.readouterr().out == "500\n"
+    passed = output(cli).event.to_list()
+    prefix = cli.folder / "installed"
+    subprocess.run(
+        [Path(sys.executable).with_name("cmake"), "--install", BUILD, "--prefix", prefix],
+        check=True,
+    )
+    cli.write(names["job"])
+    Path("main.c").write_text(block("docs/embedding.md", "c"))
+    script = block("docs/embedding.md", "sh") + "./main"
+    report = subprocess.check_output(["sh", "-ec", script], env=cli.env | {"PREFIX": str(prefix)})
+    assert json.loads(report)["events_read"] == 1000
+    events = output(cli)
+    assert events.event.to_list()[: len(passed)] == passed != []
+    assert ak.all(ak.sum(events.Jet.pt > 50, axis=1) >= 2)
 
 
 def test_links_lead_somewhere():
