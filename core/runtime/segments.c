@@ -70,7 +70,7 @@ static bl_status measure_events(const binder *b, int64_t first, bool *any, bl_er
 static bl_status frame_events(const binder *b, int64_t first, bl_error *error) {
   bl_runner *runner = b->runner;
   const bl_program *program = runner->program;
-  for (size_t s = 0; s < program->spec.graph->n_symbols && s < BL_MAX_AXES; s++) {
+  for (size_t s = 0; s < program->spec.graph->n_symbols; s++) {
     int64_t **uploaded = &runner->queue.offsets[s];
     int64_t alone[] = {0, runner->chunk.symbols[s]};
     if (alone[1] < 0) continue;
@@ -83,7 +83,7 @@ static bl_status frame_events(const binder *b, int64_t first, bl_error *error) {
   bool always = false;
   for (size_t i = 0; i < program->spec.graph->n_outputs; i++) {
     const bl_term *term = &program->terms[program->outputs[i]];
-    always |= term->reach != BL_PER_ROW || term->symbol >= BL_MAX_AXES;
+    always |= term->reach != BL_PER_ROW;
     if (!always) b->work->needs |= 1U << term->symbol;
   }
   if (always) b->work->needs = 0;

@@ -89,6 +89,7 @@ static int operands_of_kernel(const bl_instruction *in) {
 }
 
 bool bl_suits_segments(const bl_program *program, const bl_instruction *in) {
+  if (in->per_event && program->spec.graph->n_symbols > BL_MAX_AXES) return false;
   if (in->call || in->action == BL_DO_CHECK) return !in->call;
   for (int i = 0; i < in->n_operands + in->n_results; i++) {
     const bl_shape *shape = &program->terms[term_of(in, i)].shape;
