@@ -107,7 +107,10 @@ class Case:
 
     def _write_onnx(self, path):
         shapes = [{0: Dim.AUTO} for _ in self.example]
-        torch.onnx.export(self.model, self.example, path, dynamic_shapes=shapes, verbose=False)
+        options = {"dynamic_shapes": shapes}
+        if any(isinstance(module, torch.nn.RNNBase) for module in self.model.modules()):
+            options = {"dynamo": False, "input_names": ["x"], "dynamic_axes": {"x": [0]}}
+        torch.onnx.export(self.model, self.example, path, verbose=False, **options)
 
     def _write_aoti(self, path, **options):
         """From column-major examples, so that it reads the columns in place too."""
