@@ -86,7 +86,7 @@ def why_none():
 
 
 @contextmanager
-def one_node(cpus, array_size):
+def one_node(cpus, array_size, log=None):
     host = socket.gethostname().split(".")[0]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -106,7 +106,9 @@ def one_node(cpus, array_size):
         (folder / "key-file").write_bytes(os.urandom(128))
 
         def start(name, *args):
-            process = subprocess.Popen([program(name), *args], env=slurm.env)
+            process = subprocess.Popen(
+                [program(name), *args], env=slurm.env, stdout=log, stderr=log
+            )
             stack.callback(process.wait)
             stack.callback(process.terminate)
             return process

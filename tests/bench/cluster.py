@@ -16,7 +16,7 @@ from conftest import BUILD
 
 FOLDER = BUILD / "bench" / "cluster"
 BEAMLET = BUILD / "bin" / "beamlet"
-ROUNDS, DEFAULT_PERIOD, PERIOD = 2, 60, 0.25
+ROUNDS, DEFAULT_PERIOD, PERIOD = 2, 60, 0.2
 SINKS = {
     "Parquet": {"file": "out.parquet"},
     "TTree": {"file": "tree.root"},
@@ -36,8 +36,11 @@ with pq.ParquetWriter(output, schema, compression="zstd", use_dictionary=False) 
 def timed(*command, env=None):
     os.sync()  # or Beamlet's own sync would wait for what others have written
     start = time.perf_counter()
-    said = subprocess.check_output(list(map(str, command)), cwd=FOLDER, env=env, text=True)
-    return time.perf_counter() - start, said
+    result = subprocess.run(
+        list(map(str, command)), cwd=FOLDER, env=env, text=True, capture_output=True, check=False
+    )
+    assert result.returncode == 0, result.stderr
+    return time.perf_counter() - start, result.stdout
 
 
 def best(output, *command):
@@ -58,7 +61,7 @@ def checkpoints(name):
     by default, so that their cost shows above the noise."""
     sink = SINKS[name]
     job = write_job(
-        {"type": "toy", "events": 10**6 if name == "RNTuple" else 3 * 10**6}, {"out": sink}
+        {"type": "toy", "events": 10**6 if name == "RNTuple" else 15 * 10**5}, {"out": sink}
     )
     command = [BEAMLET, "run", job, "--threads", 2, "--overwrite", "--report", "r.json", "--set"]
     without = best(sink["file"], *command, "checkpoint_seconds=never")
@@ -131,9 +134,9 @@ def cluster():
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
     try:
-        rows = [*map(checkpoints, SINKS), *merges(3 * 10**6, 10)]
+        rows = [*map(checkpoints, SINKS), *merges(2 * 10**6, 10)]
         if not slurm.why_none():
-            with slurm.one_node(cpus=1, array_size=1001) as running:
+            with slurm.one_node(cpus=1, array_size=1001, log=subprocess.DEVNULL) as running:
                 rows += [*submissions("Parquet", running), *submissions("TTree", running)]
         return header, rows
     finally:

@@ -252,7 +252,12 @@ def test_condor_takes_the_description(cli):
     result = subprocess.run(
         ["condor_submit", "-dry-run", "-", "printed.sub"],
         cwd=cli.folder,
-        env=os.environ | {"CONDOR_CONFIG": "/dev/null"},
+        env=os.environ
+        | {
+            "CONDOR_CONFIG": "/dev/null",
+            "_CONDOR_NETWORK_INTERFACE": "127.0.0.1",
+            "_CONDOR_NETWORK_HOSTNAME": "localhost",
+        },
         capture_output=True,
         text=True,
         check=True,

@@ -46,9 +46,6 @@ def test_merged_shards_have_the_results_of_one_job(cli):
     assert_same_histogram(cli.folder / "pt.json", whole / "pt.json", rel=1e-14)
     assert counts(json.loads((cli.folder / "report.json").read_text())) == counts(expected)
     assert "3 done: 0-2" in cli("status", "job.yaml").stdout
-    assert (
-        "--array=0-2"
-        in cli(
-            *["submit", "job.yaml", "--to", "slurm", "--shards", "3", "--dry-run", "--overwrite"]
-        ).stdout
-    )
+    cli.env["PATH"] = str(cli.folder)  # so that this machine's own Slurm is not asked
+    dry_run = ["submit", "job.yaml", "--to", "slurm", "--shards", 3, "--dry-run", "--overwrite"]
+    assert "--array=0-2" in cli(*dry_run).stdout

@@ -213,6 +213,7 @@ bl_status bl_nwriter_end_cluster(bl_nwriter *writer, int64_t n_entries, bl_chunk
                                  bl_error *error) {
   return bl::writing(error, [&] {
     std::vector<ROOT::Internal::RPageStorage::RSealedPageGroup> groups;
+    groups.reserve(writer->pages.size());
     for (auto &[column, own] : writer->pages) groups.emplace_back(column, own.begin(), own.end());
     writer->sink->CommitSealedPageV(groups);
     writer->sink->CommitCluster(n_entries);
