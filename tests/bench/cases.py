@@ -82,7 +82,8 @@ class Case:
     def flops(self):
         """Of the matrix products and convolutions as the model has them, for the whole sample."""
         n = min(CHECKED_EVENTS, self.workload.events)
-        with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        plain = torch.backends.mkldnn.flags(enabled=False)  # its LSTM would not be counted
+        with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH), plain:
             for i in np.flatnonzero(self.counts[0][:n]):
                 self.model(*self.event(i))
         return counter.get_total_flops() * self.counts[-1].sum() / self.counts[-1][:n].sum()
