@@ -59,6 +59,14 @@ typedef struct bl_lineage {
   bl_column per;   /* its link to the parents within which it was selected, or BL_NO_COLUMN */
 } bl_lineage;
 
+/* Entries of a list of columns that also follow each other in a block. With few rows a batch and
+ * hundreds of columns, it pays to look up only the first. */
+typedef struct bl_stretch {
+  size_t first, end;
+} bl_stretch;
+
+typedef struct bl_name_index bl_name_index;
+
 typedef struct bl_schema {
   bl_arena *arena;
   const char **collections;
@@ -68,6 +76,7 @@ typedef struct bl_schema {
   size_t n_subsets;
   bl_column_def *columns;
   size_t n_columns;
+  bl_name_index *names; /* of those; copies of the schema share it */
   bl_block *blocks;
   size_t n_blocks;
 } bl_schema;
@@ -90,6 +99,8 @@ bool bl_schema_within(const bl_schema *schema, int subset, int other);
 /* Finds a column that can be read, or says why not. */
 BL_MUST_USE bl_status bl_schema_require(const bl_schema *schema, const char *name,
                                         bl_column *column, bl_error *error);
+/* Once the blocks are laid out: divides a list into stretches, and ends with an empty one. */
+const bl_stretch *bl_schema_stretches(const bl_schema *schema, const bl_column *columns, size_t n);
 /* Appends the nearest column name to a message. */
 void bl_schema_suggest(const bl_schema *schema, const char *name, bl_error *error);
 

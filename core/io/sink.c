@@ -2,6 +2,7 @@
 #include "io/sink.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "config/keys.h"
@@ -175,14 +176,18 @@ static bl_status rank(const bl_sink *sink, const bl_node *const *list, const bl_
   const bl_node *const *patterns = NULL;
   BL_TRY(bl_node_texts(list, &patterns, n_patterns, error));
   for (size_t p = 0; p < *n_patterns; p++) {
-    bool matched = false;
-    for (size_t c = 0; c < schema->n_columns; c++) {
-      if (!matches(schema, (bl_column)c, patterns[p]->text)) continue;
+    /* The name of a column that can be read is that of no other. */
+    const char *text = patterns[p]->text;
+    bool plain = !strpbrk(text, "*?[\\") && bl_schema_find_collection(schema, text) < 0;
+    bl_column only = plain ? bl_schema_find(schema, text) : BL_NO_COLUMN;
+    bool matched = only != BL_NO_COLUMN && !schema->columns[only].unreadable;
+    if (matched && !ranks[only]) ranks[only] = p + 1;
+    for (size_t c = matched ? schema->n_columns : 0; c < schema->n_columns; c++) {
+      if (!matches(schema, (bl_column)c, text)) continue;
       matched = true;
       if (!ranks[c]) ranks[c] = p + 1;
     }
-    if (!matched)
-      return no_match(sink, patterns[p]->where, patterns[p]->text, (*list)->key, schema, error);
+    if (!matched) return no_match(sink, patterns[p]->where, text, (*list)->key, schema, error);
   }
   return BL_OK;
 }
@@ -200,21 +205,35 @@ static bl_status check_fill_patterns(const bl_sink *sink, const bl_schema *schem
   return BL_OK;
 }
 
-/* Puts the column after the last one of its collection, if there is one. */
-static bl_status add_column(bl_sink *sink, const bl_schema *schema, bl_column column,
-                            bl_error *error) {
-  const bl_column_def *def = &schema->columns[column];
-  if (def->unreadable) {
-    return BL_FAIL(error, BL_ERR_INPUT, "%s: %s: column %s cannot be read: it is %s; drop it",
-                   sink->where, sink->name, def->name, def->unreadable);
+typedef struct ranked {
+  size_t rank;
+  bl_column column;
+} ranked;
+
+static int compare_ranked(const void *a, const void *b) {
+  const ranked *x = a, *y = b;
+  return x->rank != y->rank ? (x->rank > y->rank) - (x->rank < y->rank) : x->column - y->column;
+}
+
+/* Keeps the order, but a collection's columns all follow its first. */
+static bl_status add_columns(bl_sink *sink, const bl_schema *schema, const ranked *chosen, size_t n,
+                             bl_error *error) {
+  size_t *sizes = BL_NEW(schema->arena, size_t, schema->n_collections);
+  size_t *next = BL_NEW(schema->arena, size_t, schema->n_collections); /* 0 before the first */
+  sink->columns = BL_NEW(schema->arena, bl_column, n + 1);             /* with `passed` */
+  for (size_t i = 0; i < n; i++) sizes[schema->columns[chosen[i].column].collection]++;
+  for (size_t i = 0; i < n; i++) {
+    const bl_column_def *def = &schema->columns[chosen[i].column];
+    if (def->unreadable) {
+      return BL_FAIL(error, BL_ERR_INPUT, "%s: %s: column %s cannot be read: it is %s; drop it",
+                     sink->where, sink->name, def->name, def->unreadable);
+    }
+    if (def->collection == BL_EVENTS || !next[def->collection]) {
+      next[def->collection] = sink->n_columns;
+      sink->n_columns += def->collection == BL_EVENTS ? 1 : sizes[def->collection];
+    }
+    sink->columns[next[def->collection]++] = chosen[i].column;
   }
-  size_t place = sink->n_columns;
-  for (size_t i = 0; def->collection != BL_EVENTS && i < sink->n_columns; i++) {
-    if (schema->columns[sink->columns[i]].collection == def->collection) place = i + 1;
-  }
-  memmove(sink->columns + place + 1, sink->columns + place,
-          (sink->n_columns++ - place) * sizeof column);
-  sink->columns[place] = column;
   return BL_OK;
 }
 
@@ -226,14 +245,13 @@ bl_status bl_sink_select(bl_sink *sink, const bl_schema *schema, bl_error *error
   BL_TRY(rank(sink, &sink->keep, schema, kept, &n_keep, error));
   BL_TRY(rank(sink, &sink->drop, schema, dropped, &n_drop, error));
   BL_TRY(check_fill_patterns(sink, schema, error));
-  sink->columns = BL_NEW(schema->arena, bl_column, schema->n_columns + 1); /* with `passed` */
-  /* Without `keep`, every column has rank 0, and is kept. */
-  for (size_t p = sink->keep ? 1 : 0; p <= n_keep; p++) {
-    for (bl_column c = 0; c < (bl_column)schema->n_columns; c++) {
-      if (kept[c] != p || dropped[c] || schema->columns[c].hidden) continue;
-      BL_TRY(add_column(sink, schema, c, error));
-    }
+  ranked *chosen = BL_NEW(schema->arena, ranked, schema->n_columns);
+  size_t n = 0;
+  for (bl_column c = 0; c < (bl_column)schema->n_columns; c++) {
+    if ((sink->keep && !kept[c]) || dropped[c] || schema->columns[c].hidden) continue;
+    chosen[n++] = (ranked){kept[c], c};
   }
-  if (sink->n_columns) return BL_OK;
+  qsort(chosen, n, sizeof *chosen, compare_ranked);
+  if (n) return add_columns(sink, schema, chosen, n, error);
   return BL_FAIL(error, BL_ERR_CONFIG, "%s: %s: no column is kept", sink->where, sink->name);
 }

@@ -28,6 +28,7 @@ typedef struct bl_sink {
   const char **copied_files;
   bl_writer *writer;
   bl_values *values;
+  const bl_stretch *stretches; /* of `columns` */
 
   int64_t n_events, n_files; /* written */
 } bl_sink;

@@ -58,6 +58,7 @@ void bl_sink_start(bl_sink *sink, const bl_schema *schema, bl_workers *workers) 
   bl_branch *branches = BL_NEW(schema->arena, bl_branch, sink->n_columns);
   for (size_t i = 0; i < sink->n_columns; i++) branches[i] = branch_of(sink, schema, i);
   sink->values = BL_NEW(schema->arena, bl_values, sink->n_columns);
+  sink->stretches = bl_schema_stretches(schema, sink->columns, sink->n_columns);
   sink->spec.branches = branches;
   sink->spec.n_branches = sink->n_columns;
   sink->spec.workers = workers;
@@ -111,14 +112,18 @@ static bl_status write_events(bl_sink *sink, bl_batch *batch, const bl_place *pl
   int64_t n_events = batch->subsets[batch->schema->columns[sink->columns[0]].subset].n_events;
   if (n_events == 0) return BL_OK;
   bool fills = sink->format->needs_fill;
-  for (size_t i = 0; i < sink->n_columns; i++) {
-    bl_column column = sink->columns[i];
-    if (fills && batch->valid[column]) BL_TRY(fill_missing(sink, batch, column, place, error));
-    sink->values[i] = (bl_values){
-        .offsets = sink->spec.branches[i].jagged ? bl_batch_offsets(batch, column) : NULL,
-        .data = bl_batch_data(batch, column, BL_HOST),
-        .valid = fills ? NULL : batch->valid[column],
-    };
+  for (const bl_stretch *s = sink->stretches; s->end; s++) {
+    bl_column first = sink->columns[s->first];
+    const bl_column_def *def = &batch->schema->columns[first];
+    const int64_t *offsets = def->collection == BL_EVENTS ? NULL : bl_batch_offsets(batch, first);
+    const char *data = bl_batch_data(batch, first, BL_HOST);
+    size_t pitch = batch->blocks[def->block].pitch;
+    for (size_t i = s->first, end = s->end; i < end; i++, data += pitch) {
+      const uint8_t *valid = batch->valid[sink->columns[i]];
+      if (valid && fills) BL_TRY(fill_missing(sink, batch, sink->columns[i], place, error));
+      sink->values[i] =
+          (bl_values){.offsets = offsets, .data = data, .valid = fills ? NULL : valid};
+    }
   }
   sink->n_events += n_events;
   return sink->writer->write(sink->writer, n_events, sink->values, error);

@@ -63,6 +63,7 @@ static bool pick_column(bl_source *source, const bl_schema *theirs, size_t i) {
     return false;
   }
   source->slots[i] = add_pick(source, branch);
+  source->stored[i] = type.dtype;
   if (source->leaders[ours->collection] < 0) source->leaders[ours->collection] = source->slots[i];
   type.dtype = bl_dtype_holding(type.dtype, ours->type.dtype);
   return bl_type_equal(&type, &ours->type);
@@ -118,6 +119,8 @@ static void list_columns(bl_source *source) {
     int like = bl_schema_unselected(schema, def->collection);
     source->row_bytes[schema->lineages[like].where ? BL_EVENTS : like] += bl_type_size(&def->type);
   }
+  source->stretches = bl_schema_stretches(schema, source->columns, source->n_columns);
+  source->stored = BL_NEW(schema->arena, bl_dtype, source->n_columns);
   source->leaders = BL_NEW(schema->arena, int, schema->n_collections);
   source->slots = BL_NEW(schema->arena, int, source->n_columns);
   source->picked = BL_NEW(schema->arena, size_t, source->n_columns);

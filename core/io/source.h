@@ -88,7 +88,8 @@ typedef struct bl_source {
   /* Set by bl_source_plan. */
   bl_column *columns; /* those to read */
   size_t n_columns;
-  size_t *row_bytes; /* by collection: of all its needed columns */
+  const bl_stretch *stretches; /* of those */
+  size_t *row_bytes;           /* by collection: of all its needed columns */
   int64_t batch_events;
   size_t batch_bytes;
 
@@ -100,8 +101,9 @@ typedef struct bl_source {
   size_t *picked;    /* branches of the open input */
   bl_values *values; /* of those */
   size_t n_picked;
-  int *slots;   /* for each of `columns`, its place among those; -1 if the input lacks it */
-  int *leaders; /* likewise by collection: one that gives its rows */
+  int *slots;       /* for each of `columns`, its place among those; -1 if the input lacks it */
+  int *leaders;     /* likewise by collection: one that gives its rows */
+  bl_dtype *stored; /* for each of `columns`, the dtype in the input */
   int64_t n_decoded, n_used; /* of the events in `values` */
 } bl_source;
 

@@ -10,8 +10,7 @@ static const bl_column_def *def_of(const bl_source *source, size_t i) {
 }
 
 /* Branches such as Jet_pt and Jet_eta form a collection only if their rows agree. */
-static bl_status check_rows(const bl_source *source, size_t i, bl_error *error) {
-  int leader = source->leaders[def_of(source, i)->collection];
+static bl_status check_rows(const bl_source *source, size_t i, int leader, bl_error *error) {
   const int64_t *ours = source->values[source->slots[i]].offsets;
   const int64_t *theirs = source->values[leader].offsets;
   if (ours == theirs || memcmp(ours, theirs, (size_t)(source->n_decoded + 1) * sizeof *ours) == 0) {
@@ -37,9 +36,11 @@ static bl_status decode(bl_source *source, bl_error *error) {
     return BL_FAIL(error, BL_ERR_INPUT, "it ends after %" PRId64 " of its %" PRId64 " events",
                    source->place.event, source->place.input->n_events);
   }
-  for (size_t i = 0; i < source->n_columns; i++) {
-    if (def_of(source, i)->collection == BL_EVENTS || source->slots[i] < 0) continue;
-    BL_TRY(check_rows(source, i, error));
+  for (const bl_stretch *s = source->stretches; s->end; s++) {
+    int collection = def_of(source, s->first)->collection;
+    for (size_t i = s->first; collection != BL_EVENTS && i < s->end; i++) {
+      if (source->slots[i] >= 0) BL_TRY(check_rows(source, i, source->leaders[collection], error));
+    }
   }
   return BL_OK;
 }
@@ -131,34 +132,41 @@ static bl_status fill_default(const bl_source *source, bl_column column, bl_batc
   return BL_OK;
 }
 
-static void copy_values(void *to, bl_dtype dtype, const void *from, bl_dtype stored, size_t count) {
-  if (dtype == stored) {
-    memcpy(to, from, count * bl_dtype_size(dtype));
-  } else {
-    for (int64_t i = 0; i < (int64_t)count; i++) bl_convert_value(to, dtype, i, from, stored, i);
+static void convert(void *to, const bl_type *type, const void *from, bl_dtype stored, size_t first,
+                    size_t rows) {
+  size_t each = bl_type_size(type) / bl_dtype_size(type->dtype);
+  for (size_t i = 0; i < rows * each; i++) {
+    bl_convert_value(to, type->dtype, (int64_t)i, from, stored, (int64_t)(first * each + i));
   }
 }
 
-static bl_status fill_column(const bl_source *source, size_t i, bl_batch *batch, bl_error *error) {
-  const bl_column_def *def = def_of(source, i);
-  bl_column column = source->columns[i];
-  size_t rows = (size_t)bl_batch_rows(batch, column);
+static bl_status fill_stretch(const bl_source *source, bl_stretch s, bl_batch *batch,
+                              bl_error *error) {
+  const bl_column_def *def = def_of(source, s.first);
+  size_t rows = (size_t)bl_batch_rows(batch, source->columns[s.first]);
   if (!batch->blocks[def->block].buffer[BL_HOST]) {
     BL_TRY(bl_batch_acquire(batch, def->block, BL_HOST, error));
   }
   if (rows == 0) return BL_OK;
-  if (source->slots[i] < 0) return fill_default(source, column, batch, rows, error);
-  const bl_values *values = &source->values[source->slots[i]];
-  const bl_type *stored = &source->reader->branches[source->picked[source->slots[i]]].type;
-  size_t first =
-      (size_t)(def->collection == BL_EVENTS ? source->n_used : values->offsets[source->n_used]);
-  size_t row_bytes = bl_type_size(stored);
-  copy_values(bl_batch_data(batch, column, BL_HOST), def->type.dtype,
-              (const char *)values->data + first * row_bytes, stored->dtype,
-              rows * row_bytes / bl_dtype_size(stored->dtype));
-  if (values->valid && memchr(values->valid + first, 0, rows)) {
-    BL_TRY(bl_batch_add_valid(batch, column, error));
-    memcpy(batch->valid[column], values->valid + first, rows);
+  char *to = bl_batch_data(batch, source->columns[s.first], BL_HOST);
+  size_t pitch = batch->blocks[def->block].pitch,
+         row_bytes = source->schema->blocks[def->block].row_bytes;
+  for (size_t i = s.first; i < s.end; i++, to += pitch) {
+    if (source->slots[i] < 0) {
+      BL_TRY(fill_default(source, source->columns[i], batch, rows, error));
+      continue;
+    }
+    const bl_values *values = &source->values[source->slots[i]];
+    size_t first =
+        (size_t)(def->collection == BL_EVENTS ? source->n_used : values->offsets[source->n_used]);
+    if (source->stored[i] == def->type.dtype) {
+      memcpy(to, (const char *)values->data + first * row_bytes, rows * row_bytes);
+    } else {
+      convert(to, &def->type, values->data, source->stored[i], first, rows);
+    }
+    if (!values->valid || !memchr(values->valid + first, 0, rows)) continue;
+    BL_TRY(bl_batch_add_valid(batch, source->columns[i], error));
+    memcpy(batch->valid[source->columns[i]], values->valid + first, rows);
   }
   return BL_OK;
 }
@@ -180,7 +188,8 @@ bl_status bl_source_read(bl_source *source, bl_batch *batch, bl_workers *workers
     BL_TRY(bl_batch_add_offsets(batch, BL_ALL_EVENTS, (int)c, &own, error));
     for (int64_t e = 0; e <= n_events; e++) own[e] = offsets ? offsets[e] - offsets[0] : 0;
   }
-  for (size_t i = 0; i < source->n_columns; i++) BL_TRY(fill_column(source, i, batch, error));
+  for (const bl_stretch *s = source->stretches; s->end; s++)
+    BL_TRY(fill_stretch(source, *s, batch, error));
   *place = source->place;
   source->n_used += n_events;
   source->place.event += n_events;

@@ -56,7 +56,7 @@ static json_t *one_of_words(const writer *w, const char *const *words) {
 /* Reads a parameter's `takes`, up to its end or a closing bracket. */
 static json_t *read_takes(const writer *w, const char **text) {
   json_t *ways = json_array();
-  do {
+  for (bool more = true; more; *text += more) {
     size_t length = strcspn(*text, "|[]{}");
     const char *word = bl_arena_printf(w->arena, "%.*s", (int)length, *text);
     json_t *way = NULL;
@@ -72,7 +72,8 @@ static json_t *read_takes(const writer *w, const char **text) {
       way = one_of_words(w, (const char *[]){word, NULL});
     }
     json_array_append_new(ways, way);
-  } while (**text == '|' && ++*text);
+    more = **text == '|';
+  }
   return json_pack("{so}", "anyOf", ways);
 }
 

@@ -77,16 +77,19 @@ static bl_status start(bl_reader *base, const size_t *picked, size_t n_picked, i
   r->paths = BL_NEW(r->arena, const int *, n_picked);
   int *fields = BL_NEW(r->arena, int, n_picked);
   size_t n_fields = 0;
-  for (int field = 0; field < (int)r->n_fields; field++) {
-    bool used = false;
-    for (size_t p = 0; p < n_picked; p++) {
-      const bl_leaf *leaf = &r->schema.leaves[picked[p]];
-      if (leaf->steps[0].child != field) continue;
-      r->picks[p] = (pick){leaf->branch, bl_ipc_column_new(leaf, r->arena), n_fields};
-      r->paths[p] = path_to(leaf, n_fields, r->arena);
-      used = true;
-    }
-    if (used) fields[n_fields++] = field;
+  size_t *children =
+      BL_NEW(r->arena, size_t, r->n_fields); /* by field; first, whether it is used */
+  for (size_t p = 0; p < n_picked; p++) children[r->schema.leaves[picked[p]].steps[0].child] = 1;
+  for (size_t field = 0; field < r->n_fields; field++) {
+    if (!children[field]) continue;
+    children[field] = n_fields;
+    fields[n_fields++] = (int)field;
+  }
+  for (size_t p = 0; p < n_picked; p++) {
+    const bl_leaf *leaf = &r->schema.leaves[picked[p]];
+    size_t child = children[leaf->steps[0].child];
+    r->picks[p] = (pick){leaf->branch, bl_ipc_column_new(leaf, r->arena), child};
+    r->paths[p] = path_to(leaf, child, r->arena);
   }
   r->n_picks = n_picked;
   BL_TRY(bl_ipc_input_pick(r->input, fields, n_fields, error));

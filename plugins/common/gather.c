@@ -122,7 +122,8 @@ bl_status bl_gather_init(bl_gather *g, const bl_writer_spec *spec, bl_error *err
     const char *name = branch->jagged ? branch->collection : branch->name;
     if (!field || !field->jagged || !branch->jagged || strcmp(field->name, name) != 0) {
       for (size_t f = 0; f < g->n_fields; f++) {
-        if (strcmp(g->fields[f].name, name) != 0) continue;
+        if (!(branch->jagged || g->fields[f].jagged) || strcmp(g->fields[f].name, name) != 0)
+          continue;
         return BL_FAIL(error, BL_ERR_OUTPUT,
                        "a column and a collection are both named '%s'; keep only one", name);
       }

@@ -54,7 +54,7 @@ def test_real_events_with_their_weights(cli, root_data):
     sink = SINKS["ttree"] | {"keep": ["event", "nJet", "Jet", "PSWeight"], "copy": ["Runs"]}
     job = analysis(source) | {"source": source, "sinks": {"out": sink}, "batch_events": 5}
     job["modules"]["cut"]["where"] = "MET_pt > 30"
-    resume_and_merge(cli, job, 2)
+    resume_and_merge(cli, job, 3)
     with uproot.open(path) as given, uproot.open(cli.folder / "tree.root") as merged:
         sumw = given["Events"]["genWeight"].array(library="np").sum(dtype=np.float64)
         assert merged["Runs"].num_entries == given["Runs"].num_entries

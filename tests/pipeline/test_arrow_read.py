@@ -61,7 +61,7 @@ def test_inspect(cli):
     assert len(said["columns"]) == 115 and said["provenance"] is None
     pt = {"name": "Jet.pt", "collection": "Jet", "dtype": "float32", "shape": [], "nullable": True}
     assert said["columns"][1] == pt and "string" in said["columns"][-1]["unreadable"]
-    assert "for inspect only" in cli("run", "job.yaml", "--json", code=2).stderr
+    assert "for inspect only" in cli("run", "job.yaml", "--all", code=2).stderr
     assert "does not take --threads" in cli("inspect", path, "--threads", 1, code=2).stderr
 
 

@@ -227,3 +227,21 @@ def test_outputs_that_are_refused(cli):
         wrong = job(files)
         wrong["sinks"]["out"] |= keys
         assert message in cli.run(wrong, code=2).stderr
+
+
+def test_hundreds_of_columns_keep_their_values_and_the_order_asked_for(cli):
+    """The defined ones share a block, from which the sink takes some, out of order."""
+    given = {f"{group}_x{i}": [[i, ord(group)], []] for i in range(150) for group in "AB"}
+    given |= {f"e{i}": [i, -i] for i in range(150)}
+    new = {"type": "define", "columns": {f"A.y{i}": f"A.x{i} + 1" for i in range(150)}}
+    picks = [7, 8, 9, 3, 149, 0, 1]
+    keep = [name for i in picks for name in (f"e{i}", f"B.x{i}", f"A.y{i}", f"A.x{i}")]
+    sink = {"file": "out.arrow", "keep": [*keep, "e?", "e7"], "drop": "e2"}
+    source = {"files": write(cli, "in.arrow", **given)}
+    cli.run({"source": source, "modules": {"new": new}, "sinks": {"out": sink}})
+    found = pa.ipc.open_file(cli.folder / "out.arrow").read_all().to_pydict()
+    assert list(found) == ["e7", "B", "A", *(f"e{i}" for i in [*picks[1:], 4, 5, 6])]
+    assert found["e149"] == [149, -149]
+    first = [pair for i in picks for pair in ((f"y{i}", i + 1), (f"x{i}", i))]
+    assert list(found["A"][0][0].items()) == first
+    assert found["B"] == [[{f"x{i}": i for i in picks}, {f"x{i}": ord("B") for i in picks}], []]
