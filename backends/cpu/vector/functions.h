@@ -85,6 +85,11 @@ BL_INLINE vf quick_exp2(vf t) {
   return fma_of(f, p, splat(1)) * scale;
 }
 
+BL_INLINE vf logistic(vf x) {
+  vf tail = quick_exp2(greater_of(splat(-127), magnitude(x) * -(float)M_LOG2E));
+  return choose_by_sign(x, tail, splat(1)) / (1 + tail);
+}
+
 BL_INLINE vf elu_of(vf x) {
   vf f, scale;
   vf p = exp2_parts(greater_of(splat(-127), x * (float)M_LOG2E), &f, &scale);

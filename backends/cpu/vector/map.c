@@ -24,8 +24,8 @@ BL_INLINE vf apply(bl_op op, vf a, vf b, vf c) {
   case BL_LOG: return log_of(a);
   case BL_LOG1P: return log1p_of(a);
   case BL_TANH: return tanh_of(a);
-  case BL_SIGMOID: return 1 / (1 + exp_of(-a));
-  case BL_SILU: return a / (1 + exp_of(-a));
+  case BL_SIGMOID: return logistic(a);
+  case BL_SILU: return a * logistic(a);
   case BL_ERF: return with_sign_of(1 - erf_tail(a), a);
   case BL_GELU: return gelu_of(a);
   case BL_ROUND: return rounded(a);
