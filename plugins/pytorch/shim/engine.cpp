@@ -1,7 +1,6 @@
 // The `aot` engine, a thin layer over libtorch's runner for AOTInductor code, and the plugin.
 #include "engine.h"
 
-#include <ATen/DeviceAccelerator.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 #include <torch/version.h>
 
@@ -21,8 +20,10 @@ bl_status load(const bl_engine_spec *spec, void **model, bl_error *error) {
     at::Device device = device_of(*spec->device);
     auto create =
         torch::inductor::getAOTIModelRunnerRegistry().at(device.is_cpu() ? "cpu" : "cuda");
-    *model = new Model{device, create(spec->library, static_cast<size_t>(spec->runners),
-                                      device.str(), spec->folder, false)};
+    auto runner = create(spec->library, static_cast<size_t>(spec->runners), device.str(),
+                         spec->folder, false);
+    await_weights(device);
+    *model = new Model{device, std::move(runner)};
   });
 }
 

@@ -32,20 +32,20 @@ class Arguments {
     if (!given || (given->n_items == 1 && given->items[0].kind == BL_ITEM_OTHER)) {
       return declared.default_value().value_or(c10::IValue());
     }
-    const c10::Type &type = required(*declared.type());
+    const c10::Type &type = required(declared.type());
     const auto *list = type.castRaw<c10::ListType>();
     if (!list) return value_of(given->items[0], type);
     c10::impl::GenericList items(list->getElementType());
     for (size_t i = 0; i < given->n_items; i++) {
-      items.push_back(value_of(given->items[i], required(*list->getElementType())));
+      items.push_back(value_of(given->items[i], required(list->getElementType())));
     }
     return items;
   }
 
  private:
-  static const c10::Type &required(const c10::Type &type) {
-    const auto *optional = type.castRaw<c10::OptionalType>();
-    return optional ? *optional->getElementType() : type;
+  static const c10::Type &required(const c10::TypePtr &type) {
+    const auto *optional = type->castRaw<c10::OptionalType>();
+    return *(optional ? optional->getElementType() : type);
   }
 
   c10::IValue value_of(const bl_item &item, const c10::Type &type) const {

@@ -3,6 +3,7 @@
 #define BEAMLET_SHIM_LIBTORCH_H
 
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/core/InferenceMode.h>
@@ -100,6 +101,11 @@ class StreamGuard {
  private:
   void *guard_ = nullptr;
 };
+
+// Loading copies and folds weights on the default stream, for which the job's streams do not wait.
+inline void await_weights(const at::Device &device) {
+  if (device.is_cuda()) at::accelerator::synchronizeDevice(device.index());
+}
 
 // An engine's session keeps the outputs of its last call.
 using Session = std::vector<at::Tensor>;

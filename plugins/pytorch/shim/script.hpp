@@ -144,6 +144,7 @@ inline bl_status load(const bl_engine_spec *spec, void **loaded, bl_error *error
     }
     model->info.arguments = model->arguments.data();
     model->info.n_arguments = model->arguments.size();
+    await_weights(model->device);
     *loaded = model.release();
   });
 }
