@@ -1,5 +1,8 @@
 /* Operators that work in place. A program's terms never change, so a write makes a new state of the
  * memory's owner, and of each view of it. */
+#include <string.h>
+
+#include "graph/operators.h"
 #include "lower/lowering.h"
 #include "runtime/bind.h"
 
@@ -8,18 +11,37 @@ void bl_define(bl_lowering *l, int value, bl_ref term) {
   if (term) bl_term_of(&l->b, term)->shared |= l->uses[value] > 1;
 }
 
-bool bl_result_is_view(const bl_lowering *l, const bl_rule *rule) {
-  const bl_builder *b = &l->b;
-  if (!(rule->flags & BL_MAY_VIEW)) return rule->flags & BL_VIEWS;
-  const bl_value *from = bl_item_value(b->graph, b->op->arguments[0].items);
+/* The argument that the operation at hand may write to, or give views of; or NULL. */
+static const bl_argument *subject_of(const bl_operation *op) {
+  if (strcmp(op->op, "einsum") != 0) return op->n_arguments ? op->arguments : NULL;
+  const bl_argument *tensors = bl_operation_argument(op, "tensors");
+  return tensors && tensors->n_items == 1 ? tensors : NULL;
+}
+
+/* Whether, in PyTorch, the result of a native operation is a view of `from`. */
+static bool is_view_of(const bl_builder *b, const bl_rule *rule, const bl_value *from) {
   const bl_value *to = &b->graph->values[b->op->results[0]];
+  if (rule->flags & BL_MAY_PERMUTE) return from->rank == to->rank;
+  if (!(rule->flags & BL_MAY_VIEW)) return rule->flags & BL_VIEWS;
   int64_t strides[BL_MAX_RANK];
-  bool view = from && from->dtype == to->dtype && !bl_operation_int(b->op, "copy", 0) &&
+  bool view = from->dtype == to->dtype && !bl_operation_int(b->op, "copy", 0) &&
               bl_reshape_strides(from->rank, from->traced.shape, from->traced.strides, to->rank,
                                  to->traced.shape, strides);
   for (int d = 0; view && d < to->rank; d++)
     view = to->traced.shape[d] < 2 || strides[d] == to->traced.strides[d];
   return view;
+}
+
+/* Whether an operation that a handler takes may give views, which no term then follows. */
+static bool hides_views(const bl_builder *b) {
+  static const char OTHERS[] =
+      " adjoint atleast_1d atleast_2d atleast_3d broadcast_tensors cartesian_prod conj diagonal "
+      "dsplit hsplit linalg_diagonal matrix_H meshgrid mH ravel real resolve_conj resolve_neg "
+      "unfold unsafe_chunk unsafe_split unsafe_split_with_sizes vsplit ";
+  const bl_operator *known = bl_operator_of(b->op);
+  if (known->pattern == BL_MIXES)
+    return strstr(OTHERS, bl_arena_printf(b->program->arena, " %s ", b->op->op));
+  return known->pattern != BL_POINTWISE && !(known->flags & BL_FRESH);
 }
 
 static bool is_gather(const bl_instruction *in) {
@@ -61,7 +83,8 @@ bl_ref bl_viewed_again(bl_builder *b, bl_ref view, bl_ref owner, bl_ref new_owne
   return is_gather(&in) ? bl_gather(b, x, -1, in.operands[1], false) : bl_view_again(b, &in, x);
 }
 
-bl_status bl_write_through(bl_lowering *l, int value, bl_ref term, bl_error *error) {
+/* Writes a term to a value in place, which changes every value that shares its memory. */
+static bl_status write_through(bl_lowering *l, int value, bl_ref term, bl_error *error) {
   bl_builder *b = &l->b;
   int base = b->base[value];
   if (b->graph->values[base].stored) {
@@ -82,4 +105,32 @@ bl_status bl_write_through(bl_lowering *l, int value, bl_ref term, bl_error *err
                  "%s writes through a view that the graph engine cannot follow; beamlet.export "
                  "writes a graph without such writes",
                  b->name);
+}
+
+bl_status bl_define_results(bl_lowering *l, const bl_rule *rule, const int *results, size_t n,
+                            bl_error *error) {
+  bl_builder *b = &l->b;
+  const bl_argument *subject = subject_of(b->op);
+  const bl_value *first =
+      subject && subject->n_items ? bl_item_value(b->graph, subject->items) : NULL;
+  int self = first ? (int)(first - b->graph->values) : -1;
+  bool view = first && rule && is_view_of(b, rule, first);
+  bool writes = first && bl_works_in_place(b->op) && !view;
+  bool hidden = first && !rule && hides_views(b);
+  if (writes && n != 1) {
+    return BL_FAIL(error, BL_ERR_MODULE,
+                   "%s works in place without returning what it wrote; beamlet.export writes a "
+                   "graph without such writes",
+                   b->name);
+  }
+  if (writes) BL_TRY(write_through(l, self, b->made[0], error));
+  for (size_t i = 0; hidden && i < subject->n_items; i++) {
+    if (subject->items[i].kind == BL_ITEM_VALUE) b->entangled[subject->items[i].integer] = true;
+  }
+  for (size_t r = 0; r < n; r++) {
+    if (view || writes) b->base[results[r]] = b->base[self];
+    b->entangled[results[r]] |= hidden;
+    bl_define(l, results[r], writes ? b->refs[self] : b->made[r]);
+  }
+  return BL_OK;
 }

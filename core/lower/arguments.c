@@ -38,6 +38,13 @@ bl_ref bl_nth(bl_builder *b, size_t place) {
   return place < b->op->n_arguments ? term_of(b, &b->op->arguments[place]) : bl_fail(b);
 }
 
+bl_ref bl_nth_as_result(bl_builder *b, size_t place) {
+  bl_ref x = bl_nth(b, place);
+  const bl_value *from = x ? bl_item_value(b->graph, b->op->arguments[place].items) : NULL;
+  bl_dtype dtype = bl_result_value(b, 0)->dtype;
+  return from && from->dtype == dtype ? x : bl_cast(b, x, dtype);
+}
+
 bl_ref bl_named(bl_builder *b, const char *name) {
   const bl_argument *argument = bl_operation_argument(b->op, name);
   return argument ? term_of(b, argument) : 0;

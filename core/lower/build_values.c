@@ -1,4 +1,5 @@
 /* Constants, conversions, and tensors that are put together from parts. */
+#include "beamlet/element.h"
 #include "lower/build.h"
 
 bl_dtype bl_held_as(bl_dtype dtype) {
@@ -64,12 +65,24 @@ static bl_ref converted(bl_builder *b, bl_ref x, bl_dtype dtype) {
   return bl_term_of(b, x)->dtype == dtype ? x : bl_copy(b, x, dtype);
 }
 
+/* A literal stays one, so that kernels can be chosen by it. */
+static bl_ref wrapped(bl_builder *b, int64_t value, bl_dtype dtype) {
+  union {
+#define MEMBER(name, type) type as_##type;
+    BL_SIGNED_TYPES(MEMBER)
+#undef MEMBER
+  } narrow = {0};
+  bl_convert_value(&narrow, dtype, 0, &value, BL_I64, 0);
+  return bl_whole(b, bl_load_int(&narrow, dtype, 0));
+}
+
 bl_ref bl_cast(bl_builder *b, bl_ref x, bl_dtype dtype) {
   bl_term term = *bl_term_of(b, x);
   bl_instruction maker = bl_maker(b, x);
   if (maker.action == BL_DO_LITERAL) {
     float rounded = term.dtype == BL_I64 ? (float)maker.whole : (float)maker.real;
     if (dtype == BL_F32) return bl_real(b, rounded);
+    if (term.dtype == BL_I64 && bl_held_as(dtype) == BL_I64) return wrapped(b, maker.whole, dtype);
     if (dtype == BL_F64 || term.dtype == BL_F32) x = literal(b, BL_F64, maker.real, 0);
   }
   if (dtype == BL_BOOL && bl_term_of(b, x)->dtype == BL_F32 && !term.truth)

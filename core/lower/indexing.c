@@ -56,6 +56,7 @@ static bl_ref scatter_by(bl_builder *b, const char *how, bl_ref x, int dim, bl_r
   bl_ref counts = bl_scatter(b, BL_ADD, bl_expand(b, scalar_like(b, x, own), bl_shape_of(b, x)),
                              dim, index, bl_expand(b, scalar_like(b, x, 1), shape), false);
   bl_op divide = bl_term_of(b, x)->dtype == BL_F32 ? BL_DIV : BL_FLOOR_DIV;
+  result = bl_cast(b, result, bl_result_value(b, 0)->dtype); /* a narrow sum wraps first */
   return bl_map2(b, divide, result, bl_map2(b, BL_MAX, counts, scalar_like(b, x, 1)));
 }
 

@@ -159,39 +159,11 @@ static bool lower_sizes(bl_builder *b) {
   return result && result->kind == BL_VALUE_SIZE && python;
 }
 
-/* Of the operators that a handler takes, these may give views. */
-static const char VIEWS[] =
-    " adjoint atleast_1d atleast_2d atleast_3d broadcast_tensors conj diagonal dsplit hsplit "
-    "matrix_H meshgrid mH moveaxis movedim narrow real resolve_conj resolve_neg tensor_split "
-    "unsafe_chunk unsafe_split view vsplit ";
-
-/* `rule` is NULL for a handler's results. */
-static bl_status define_results(bl_lowering *l, const bl_rule *rule, const int *results, size_t n,
-                                bl_error *error) {
-  bl_builder *b = &l->b;
-  const bl_operation *op = b->op;
-  const bl_value *first = op->n_arguments && op->arguments[0].n_items
-                              ? bl_item_value(b->graph, op->arguments[0].items)
-                              : NULL;
-  int self = first ? (int)(first - b->graph->values) : -1;
-  bool view = first && rule && bl_result_is_view(l, rule);
-  bool writes = first && n == 1 && bl_works_in_place(op) && !view;
-  if (writes) BL_TRY(bl_write_through(l, self, b->made[0], error));
-  bool hidden_view =
-      first && !rule && strstr(VIEWS, bl_arena_printf(b->program->arena, " %s ", op->op));
-  for (size_t r = 0; r < n; r++) {
-    if (view || writes) b->base[results[r]] = b->base[self];
-    if (hidden_view) b->entangled[results[r]] = b->entangled[self] = true;
-    bl_define(l, results[r], writes ? b->refs[self] : b->made[r]);
-  }
-  return BL_OK;
-}
-
 static bl_status hand_over(factory *f, const bl_handler *handler, size_t count, bl_error *error) {
   const bl_claim *claim = NULL;
   BL_TRY(bl_apply_handler(&f->l, handler, count, &claim, error));
   for (size_t i = 0; i < count; i++) note_taken(f, handler->name, claim->operations[i].op);
-  return define_results(&f->l, NULL, claim->outputs, claim->n_outputs, error);
+  return bl_define_results(&f->l, NULL, claim->outputs, claim->n_outputs, error);
 }
 
 /* Lowers the operation at hand, and perhaps some after it. */
@@ -210,10 +182,10 @@ static bl_status lower_next(factory *f, size_t *count, bl_error *error) {
   const bl_rule *rule = bl_apply_rule(&f->l);
   if (rule) {
     note_taken(f, "native", b->op->op);
-    return define_results(&f->l, rule, b->op->results, b->op->n_results, error);
+    return bl_define_results(&f->l, rule, b->op->results, b->op->n_results, error);
   }
-  if (strncmp(b->op->op, "as_strided", 10) ==
-      0) { /* a handler would get a copy, with other strides */
+  /* A handler would get a copy, with other strides. */
+  if (strncmp(b->op->op, "as_strided", 10) == 0) {
     return BL_FAIL(error, BL_ERR_MODULE,
                    "the graph engine cannot tell how the argument of %s lies in memory", b->op->op);
   }

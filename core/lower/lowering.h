@@ -12,10 +12,10 @@ typedef struct bl_lowering {
 
 /* Makes a term the present state of a value. */
 void bl_define(bl_lowering *l, int value, bl_ref term);
-/* Whether, in PyTorch, the result of the operation at hand is a view of its first argument. */
-bool bl_result_is_view(const bl_lowering *l, const bl_rule *rule);
-/* Writes a term to a value in place, which changes every value that shares its memory. */
-BL_MUST_USE bl_status bl_write_through(bl_lowering *l, int value, bl_ref term, bl_error *error);
+/* Makes `made` the results of the operation at hand, notes whose memory they share, and carries out
+ * any write in place. `rule` is NULL for a handler's results. */
+BL_MUST_USE bl_status bl_define_results(bl_lowering *l, const bl_rule *rule, const int *results,
+                                        size_t n, bl_error *error);
 
 /* Lowers the operation at hand to Beamlet's own kernels, if it can. Its results are in `made`. */
 const bl_rule *bl_apply_rule(bl_lowering *l);

@@ -31,29 +31,34 @@ static int standing(const bl_builder *b, const bl_item *item, bl_dtype *dtype) {
   const bl_value *value = bl_item_value(b->graph, item);
   bool tensor = value && value->kind == BL_VALUE_TENSOR;
   bool real = value ? value->kind == BL_VALUE_REAL : item->kind == BL_ITEM_FLOAT;
-  bl_dtype own = tensor ? value->dtype : real ? BL_F32 : BL_I64;
-  *dtype = bl_held_as(own);
+  bl_dtype own = *dtype = tensor ? value->dtype : real ? BL_F32 : BL_I64;
   return (bl_dtype_is_float(own) ? 12
           : own == BL_BOOL       ? 0
                                  : 6) +
          2 * (tensor + (tensor && value->rank > 0)) + (own == BL_F64 || own == BL_U64);
 }
 
+/* The dtype in which PyTorch calculates, but int64 for any that two integer tensors widen to. */
 static bl_dtype working_dtype(bl_builder *b, int option) {
-  bl_dtype dtype = bl_held_as(bl_result_value(b, 0)->dtype);
+  bl_dtype dtype = bl_result_value(b, 0)->dtype;
   int best = -1;
   size_t compared = option == AS_COMMON ? 2 : option == AS_FIRST;
   for (size_t i = 0; i < compared && bl_nth(b, i); i++) {
     bl_dtype own = BL_ANY_DTYPE;
     int rank = standing(b, b->op->arguments[i].items, &own);
+    if (rank == best && own != dtype && bl_held_as(own) == BL_I64) dtype = BL_I64;
     if (rank > best) best = rank, dtype = own;
   }
   return option == AS_FIRST && dtype != BL_F64 ? BL_F32 : dtype;
 }
 
-static bl_ref operand(bl_builder *b, const char *word, bl_dtype dtype, int option) {
+/* A scalar does not widen a tensor of narrow integers, but is wrapped to their range. */
+static bl_ref operand(bl_builder *b, const char *word, bl_dtype working, int option) {
+  bl_dtype dtype = bl_held_as(working);
   if (word[0] >= 'x' && word[0] <= 'z' && !word[1]) {
-    return bl_cast(b, bl_nth(b, (size_t)(word[0] - 'x')), option == AS_TRUTH ? BL_BOOL : dtype);
+    bl_ref x = bl_nth(b, (size_t)(word[0] - 'x'));
+    bool wraps = dtype == BL_I64 && bl_rank(b, x) == 0;
+    return bl_cast(b, x, option == AS_TRUTH ? BL_BOOL : wraps ? working : dtype);
   }
   if (strcmp(word, "true") == 0) return bl_named_as(b, "", dtype == BL_F32 ? 1 : -1, dtype);
   const char *equals = strchr(word, '=');
@@ -65,7 +70,8 @@ static bl_ref operand(bl_builder *b, const char *word, bl_dtype dtype, int optio
 }
 
 static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
-  bl_dtype dtype = working_dtype(b, rule->option);
+  bl_dtype working = working_dtype(b, rule->option);
+  bl_dtype dtype = bl_held_as(working);
   bl_ref stack[MOST_STACKED] = {0};
   int n = 0;
   char *rest = bl_arena_printf(b->program->arena, "%s", rule->formula);
@@ -73,7 +79,7 @@ static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
     bl_op op = 0;
     while (op < BL_COUNT(WORDS) && strcmp(word, WORDS[op].name) != 0) op++;
     if (op == BL_COUNT(WORDS)) {
-      stack[n++] = operand(b, word, dtype, rule->option);
+      stack[n++] = operand(b, word, working, rule->option);
       continue;
     }
     int count = WORDS[op].operands;
@@ -88,6 +94,12 @@ static bl_ref evaluate(bl_builder *b, const bl_rule *rule) {
     n++;
   }
   return bl_expand(b, stack[0], bl_result_shape(b, 0));
+}
+
+/* These formulas scale x before they look at its sign. */
+static bl_ref scaled_elu(bl_builder *b, const bl_rule *rule) {
+  const char *scale = strncmp(b->op->op, "celu", 4) == 0 ? "alpha" : "input_scale";
+  return bl_double(b, scale, 1) > 0 ? evaluate(b, rule) : bl_fail(b);
 }
 
 static bl_ref nan_to_num(bl_builder *b, const bl_rule *rule) {
@@ -175,9 +187,9 @@ const bl_rule bl_pointwise_rules[] = {
     IS("hardtanh", "x {min_val=-1} max {max_val=1} min"),
     IS("leaky_relu", "x {negative_slope=0.01} leaky"),
     IS("threshold", "x y <= z x where"),
-    IS("elu",
-       "x {input_scale=1} * elu {alpha=1} {input_scale=1} * leaky {input_scale=1} / {scale=1} *"),
-    IS("celu", "x {alpha=1} / elu {alpha=1} *"),
+    {" elu ", scaled_elu, BL_WIDE, AS_RESULT,
+     "x {input_scale=1} * elu {alpha=1} {input_scale=1} * leaky {input_scale=1} / {scale=1} *"},
+    {" celu ", scaled_elu, BL_WIDE, AS_RESULT, "x {alpha=1} / elu {alpha=1} *"},
     IS("selu", "x elu 1.6732632423543772 leaky 1.0507009873554805 *"),
     IS("gelu:tanh", "x x x x * * 0.044715 * + 0.7978845608028654 * tanh 1 + x 0.5 * *"),
     IS("gelu", "x gelu"),

@@ -180,6 +180,6 @@ const bl_rule bl_product_rules[] = {
     {" addmm baddbmm addmv ", add_product, 0, 0, NULL},
     {" outer ", outer, 0, 0, NULL},
     {" scaled_dot_product_attention ", attention, 0, 0, NULL},
-    {" einsum ", einsum, 0, 0, NULL},
+    {" einsum ", einsum, BL_MAY_PERMUTE, 0, NULL},
     {0},
 };

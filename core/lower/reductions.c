@@ -1,5 +1,6 @@
 /* Operators that work along dimensions. */
 #include <math.h>
+#include <string.h>
 
 #include "lower/rules.h"
 
@@ -45,7 +46,10 @@ static bl_ref mean(bl_builder *b, const bl_rule *rule) {
 /* Counts the values that are not zero, or with `option` whether none is. */
 static bl_ref count_true(bl_builder *b, const bl_rule *rule) {
   bl_ref x = bl_cast(b, bl_nth(b, 0), BL_BOOL);
-  unsigned dims = bl_dims_named(b, x, "dim");
+  const bl_argument *listed = bl_operation_argument(b->op, "dim");
+  /* Unlike other reductions, any and all take an empty list for no dimension. */
+  bool none = listed && listed->n_items == 0 && strcmp(b->op->overload, "dims") == 0;
+  unsigned dims = none ? 0 : bl_dims_named(b, x, "dim");
   if (rule->option) x = bl_map2(b, BL_EQ, x, bl_real(b, 0));
   bl_ref count = over(b, BL_ADD, bl_cast(b, x, bl_held_as(bl_result_value(b, 0)->dtype)), dims);
   b->failed |= bl_result_value(b, 0)->dtype == BL_U8;

@@ -7,10 +7,11 @@
 typedef struct bl_rule bl_rule;
 
 enum {
-  BL_MOVES_ONLY = 1, /* it calculates nothing, so it takes any dtype */
-  BL_VIEWS = 2,      /* its results share the first argument's memory */
-  BL_MAY_VIEW = 4,   /* they do where the strides allow */
-  BL_WIDE = 8        /* it also calculates in float64 and uint64 */
+  BL_MOVES_ONLY = 1,  /* it calculates nothing, so it takes any dtype */
+  BL_VIEWS = 2,       /* its results share the first argument's memory */
+  BL_MAY_VIEW = 4,    /* they do where the strides allow */
+  BL_WIDE = 8,        /* it also calculates in float64 and uint64 */
+  BL_MAY_PERMUTE = 16 /* its result is a view of its only tensor, if their ranks are equal */
 };
 
 struct bl_rule {
@@ -44,6 +45,8 @@ const bl_size *bl_item_size(bl_builder *b, const bl_item *item);
 /* An argument by its place, or by its name. By name, it is 0 if absent. */
 bl_ref bl_nth(bl_builder *b, size_t place);
 bl_ref bl_named(bl_builder *b, const char *name);
+/* An argument by its place, converted to the first result's dtype. */
+bl_ref bl_nth_as_result(bl_builder *b, size_t place);
 /* An argument that is a number, as the graph's `dtype`. */
 bl_ref bl_named_as(bl_builder *b, const char *name, double fallback, bl_dtype dtype);
 /* Entry `i` of a list of fixed integers, where one entry stands for all. */

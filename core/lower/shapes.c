@@ -9,11 +9,7 @@ static bl_ref same(bl_builder *b, const bl_rule *rule) {
 }
 
 static bl_ref convert(bl_builder *b, const bl_rule *rule) {
-  bl_ref x = bl_nth(b, (size_t)rule->option);
-  const bl_value *from = x ? bl_item_value(b->graph, b->op->arguments[rule->option].items) : NULL;
-  bl_dtype dtype = bl_result_value(b, 0)->dtype;
-  if (!from || from->dtype != dtype) x = bl_cast(b, x, dtype);
-  return bl_expand(b, x, bl_result_shape(b, 0));
+  return bl_expand(b, bl_nth_as_result(b, (size_t)rule->option), bl_result_shape(b, 0));
 }
 
 static bl_ref reshape(bl_builder *b, const bl_rule *rule) {
@@ -87,7 +83,7 @@ static bl_ref select_one(bl_builder *b, const bl_rule *rule) {
 static bl_ref scatter_slice(bl_builder *b, const bl_rule *rule) {
   bl_ref x = bl_nth(b, 0);
   int dim = bl_dim(b, x, bl_int(b, "dim", 0));
-  bl_ref part = bl_cast(b, bl_nth(b, 1), bl_term_of(b, x)->dtype);
+  bl_ref part = bl_nth_as_result(b, 1);
   const bl_size *first =
       place_named(b, rule->option ? "index" : "start", bl_length(b, x, dim), !rule->option);
   int64_t step = bl_int(b, "step", 1);

@@ -4,8 +4,7 @@
 /* In the graphs of beamlet.export, a write through such a view is an operator of its own. */
 static bl_ref viewed_or_written(bl_builder *b, const bl_rule *rule, bl_ref owner, bl_ref view) {
   if (rule->flags & BL_VIEWS) return view;
-  bl_ref source = bl_cast(b, bl_nth(b, 1), bl_term_of(b, owner)->dtype);
-  return bl_written(b, owner, view, bl_expand(b, source, bl_shape_of(b, view)));
+  return bl_written(b, owner, view, bl_expand(b, bl_nth_as_result(b, 1), bl_shape_of(b, view)));
 }
 
 static bl_ref scaled_iota(bl_builder *b, const bl_size *count, const bl_size *step) {

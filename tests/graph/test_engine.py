@@ -145,6 +145,41 @@ def test_a_write_through_windows(cli):
     run_case(cli, lambda x: (y := x * 2, y.unfold(2, 2, 3).add_(1))[0])
 
 
+def test_a_write_through_an_einsum_that_only_permutes(cli):
+    def write(x):
+        y = x * 2
+        turned, summed = torch.einsum("bij->bji", y), torch.einsum("bij->bj", y)
+        turned[:, 1].add_(1)
+        return y + summed.mul_(3)[:, None]
+
+    run_case(cli, write)
+
+
+def test_narrow_dtypes_and_rare_arguments(cli):
+    def many(x):
+        byte = x.abs().mul(30).to(torch.uint8)
+        index = byte.long() % 6
+        results = [
+            byte > -100,
+            byte // -200,
+            byte.maximum(torch.tensor(258)),
+            byte > byte.to(torch.int8),
+            (byte[0, 0, 0] > (byte + 128).to(torch.int8)[0, 0, 1]).expand_as(x),
+            byte.scatter_reduce(2, index, byte * 3, "mean"),
+            byte.slice_scatter(index[:, :2] * 99, 1, 0, 2),
+            byte.diagonal_scatter(index[:, 0, :4] * 99, 0, 1, 2),
+            (x > 0).select_scatter(x[:, 0], 1, 1),
+            (x > 0).any(dim=()),
+            nn.functional.celu(x, -4),
+        ]
+        return torch.stack([result.float() for result in results], 1)
+
+    case = Case(many)
+    events = save_events(cli, counts=[3, 20])
+    net = module_for("y", case, save_graph(case, cli.folder / "m.pt2"))
+    assert_close(run_modules(cli, {"y": net})[1]["y"], expected_of(case, events), "y")
+
+
 class FinalStates(nn.Module):
     def __init__(self, function):
         super().__init__()
@@ -309,6 +344,15 @@ class Counting(nn.Module):
     [
         (Counting(), "the model changes its own calls"),
         (Model(lambda _, x: (x.hsplit(2)[0].zero_(), x[:, :2])[1]), "writes through a view"),
+        (
+            Model(lambda _, x: (torch.einsum("...i->...i", x).zero_(), x[:, :2])[1]),
+            "writes through a view",
+        ),
+        (
+            Model(lambda _, x: (torch.broadcast_tensors(x + 1, x)[1], x.zero_())[0][:, :2]),
+            "writes through a view",
+        ),
+        (Model(lambda _, x: (torch._foreach_add_([x], 1), x[:, :2])[1]), "works in place without"),
         (Model(lambda _, x: (x[2] + x)[:, :2] if x.shape[0] else x), "event 1 of in.parquet"),
         (
             Model(lambda _, x: x[:, :2][x[:, 0].mul(0).long() + 2]),
