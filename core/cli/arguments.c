@@ -45,18 +45,20 @@ const char BL_USAGE[] =
     "85 stopped early with a checkpoint.\n";
 
 const bl_command_def BL_COMMANDS[] = {
-    [BL_RUN] = {"run", "a job file", BL_FILES},
-    [BL_CHECK] = {"check", "a job file", BL_FILES},
-    [BL_SUBMIT] = {"submit", "a job file", BL_FILES},
-    [BL_STATUS] = {"status", "a job file", BL_FILES},
-    [BL_MERGE] = {"merge", "an output, and then the shards", BL_FILES, .several = true},
-    [BL_INSPECT] = {"inspect", "a file", BL_FILES},
-    [BL_MODULES] = {"modules", NULL, BL_TYPES},
-    [BL_NEW_MODULE] = {"new", "a name"},
-    [BL_SCHEMA] = {"schema"},
-    [BL_COMPLETION] = {"completion", "a shell: bash, zsh or fish", "bash zsh fish",
+    [BL_RUN] = {.name = "run", "a job file", BL_FILES},
+    [BL_CHECK] = {.name = "check", "a job file", BL_FILES},
+    [BL_SUBMIT] = {.name = "submit", "a job file", BL_FILES},
+    [BL_STATUS] = {.name = "status", "a job file", BL_FILES},
+    [BL_MERGE] = {.name = "merge", "an output, and then the shards", BL_FILES, .several = true},
+    [BL_INSPECT] = {.name = "inspect", "a file", BL_FILES},
+    [BL_MODULES] = {.name = "modules", NULL, BL_TYPES},
+    [BL_NEW_MODULE] = {.name = "new", "a name"},
+    [BL_SCHEMA] = {.name = "schema"},
+    [BL_COMPLETION] = {.name = "completion",
+                       "a shell: bash, zsh or fish",
+                       "bash zsh fish",
                        .several = true},
-    [BL_HELP] = {"help"},
+    [BL_HELP] = {.name = "help"},
     {0},
 };
 
