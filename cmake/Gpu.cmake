@@ -40,9 +40,9 @@ if(BEAMLET_CUDA)
 endif()
 
 if(BEAMLET_CUDA AND CMAKE_CUDA_COMPILER)
-  # Code for the oldest supported GPU, which the driver compiles further for any newer one.
+  # The driver compiles the last further for any newer GPU.
   if(NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75 80-real 90-real CACHE STRING "GPU architectures")
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "GPU architectures")
   endif()
   set(CMAKE_CUDA_STANDARD 17)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)

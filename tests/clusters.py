@@ -1,9 +1,7 @@
 """What the tests of shards and checkpoints share: a job with every kind of result, and those."""
 
-import importlib.util
 import json
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -12,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrow_samples import load
+from conftest import HAS_ROOT
 
-HAS_ROOT = "ROOT" in sys.modules or importlib.util.find_spec("ROOT") is not None
 needs_root = pytest.mark.skipif(not HAS_ROOT, reason="this environment has no ROOT")
 
 SINKS = {

@@ -12,6 +12,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("BEAMLET_BUILD", ROOT / "build")).resolve()
+HAS_ROOT = importlib.util.find_spec("ROOT") is not None
 
 unsanitized = pytest.mark.skipif(
     bool(os.environ.get("BEAMLET_SANITIZE")), reason="sanitized builds differ in this"
@@ -117,6 +118,6 @@ def data():
 
 @pytest.fixture
 def root_data(data):
-    if not importlib.util.find_spec("ROOT"):
+    if not HAS_ROOT:
         pytest.skip("this environment has no ROOT")
     return data

@@ -8,8 +8,7 @@
 #include "data/naming.h"
 #include "io/source.h"
 
-/* A job that is to be divided opens all its inputs, so it opens several at once if they are many.
- */
+/* A job that opens all its inputs opens several at once, if they are many. */
 enum { MANY_INPUTS = 32, MOST_THREADS = 8 };
 
 typedef struct survey {
@@ -201,7 +200,7 @@ static void *look_at_rest(void *context) {
 /* The first input starts its format's library, which may change the environment. */
 static bl_status look_at_all(survey *s, int threads) {
   const bl_source *source = s->source;
-  bool alike = s->dividing && source->n_inputs >= MANY_INPUTS;
+  bool alike = (s->dividing || s->most == INT64_MAX) && source->n_inputs >= MANY_INPUTS;
   for (size_t i = 1; alike && i < source->n_inputs; i++)
     alike = source->inputs[i].format == source->inputs[0].format;
   bool more = true;

@@ -20,7 +20,8 @@ static bl_status check_missing(bl_batch *batch, const bl_instance *instance, bl_
 static bl_status add_validity(bl_batch *batch, const bl_instance *instance, bl_error *error) {
   for (size_t i = 0; i < instance->n_outputs; i++) {
     bl_column column = instance->outputs[i];
-    if (bl_instance_makes(instance, batch->schema->columns[column].collection)) continue;
+    const bl_column_def *def = &batch->schema->columns[column];
+    if (!def->nullable || bl_instance_makes(instance, def->collection)) continue;
     BL_TRY(bl_batch_start_valid(batch, column, error));
   }
   return BL_OK;
