@@ -75,6 +75,8 @@ bl_ref bl_reshape(bl_builder *b, bl_ref x, bl_shape shape);
 /* Replaces `n` dimensions from `dim` on with these `n_new`. */
 bl_ref bl_regroup(bl_builder *b, bl_ref x, int dim, int n, const bl_size *const *sizes, int n_new);
 bl_ref bl_unsqueeze(bl_builder *b, bl_ref x, int dim);
+/* Removes a dimension of size 1. */
+bl_ref bl_squeeze(bl_builder *b, bl_ref x, int dim);
 /* Adds leading dimensions of size 1. */
 bl_ref bl_with_rank(bl_builder *b, bl_ref x, int rank);
 bl_ref bl_flatten(bl_builder *b, bl_ref x);

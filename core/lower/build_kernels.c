@@ -89,8 +89,7 @@ bl_ref bl_take(bl_builder *b, bl_ref x, int dim, bl_ref index, bool wrap) {
   x = bl_move(b, x, before, -1);
   for (int d = 0; d < own; d++) x = bl_unsqueeze(b, x, before);
   for (int d = 0; d <= after; d++) index = bl_unsqueeze(b, index, -1);
-  bl_ref taken = bl_gather(b, x, -1, bl_with_rank(b, index, bl_rank(b, x)), wrap);
-  return bl_regroup(b, taken, bl_rank(b, taken) - 1, 1, NULL, 0);
+  return bl_squeeze(b, bl_gather(b, x, -1, bl_with_rank(b, index, bl_rank(b, x)), wrap), -1);
 }
 
 static bool is_constant_matrix(const bl_builder *b, bl_ref x) {

@@ -91,6 +91,10 @@ bl_ref bl_unsqueeze(bl_builder *b, bl_ref x, int dim) {
   return bl_regroup(b, x, dim < 0 ? dim + bl_rank(b, x) + 1 : dim, 0, &one, 1);
 }
 
+bl_ref bl_squeeze(bl_builder *b, bl_ref x, int dim) {
+  return bl_regroup(b, x, bl_dim(b, x, dim), 1, NULL, 0);
+}
+
 bl_ref bl_with_rank(bl_builder *b, bl_ref x, int rank) {
   while (!b->failed && bl_rank(b, x) < rank) x = bl_unsqueeze(b, x, 0);
   return x;

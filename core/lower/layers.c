@@ -148,7 +148,7 @@ static bl_ref pooled(bl_builder *b, bl_op op, bl_ref x, int dim, int i, int n, d
   x = size > 4 ? bl_reduce(b, op, windows, -1) : bl_part(b, windows, -1, 0, 1);
   for (int64_t t = 1; size <= 4 && t < size; t++)
     x = bl_map2(b, op, x, bl_part(b, windows, -1, t, 1));
-  return bl_regroup(b, x, bl_rank(b, x) - 1, 1, NULL, 0);
+  return bl_squeeze(b, x, -1);
 }
 
 static bl_ref max_pool(bl_builder *b, const bl_rule *rule) {

@@ -10,8 +10,8 @@ static bl_ref product(bl_builder *b, bl_ref x, bl_ref y) {
   bool row = bl_rank(b, x) == 1;
   bool column = bl_rank(b, y) == 1;
   bl_ref result = bl_matmul(b, bl_with_rank(b, x, 2), column ? bl_unsqueeze(b, y, 1) : y);
-  if (row) result = bl_regroup(b, result, bl_rank(b, result) - 2, 1, NULL, 0);
-  return column ? bl_regroup(b, result, bl_rank(b, result) - 1, 1, NULL, 0) : result;
+  if (row) result = bl_squeeze(b, result, -2);
+  return column ? bl_squeeze(b, result, -1) : result;
 }
 
 static bl_ref matmul(bl_builder *b, const bl_rule *rule) {
@@ -79,13 +79,19 @@ typedef struct lettered {
   char letters[BL_MAX_RANK + 1];
 } lettered;
 
+/* The dimension has size 1. */
+static void drop(bl_builder *b, lettered *t, int dim) {
+  t->x = bl_squeeze(b, t->x, dim);
+  memmove(t->letters + dim, t->letters + dim + 1, strlen(t->letters + dim));
+}
+
 /* Sums over the letters that are not among `wanted`, and gives one dimension for each of those, of
  * size 1 where the tensor lacks it. */
 static bl_ref arrange(bl_builder *b, lettered t, const char *wanted) {
   for (int d = (int)strlen(t.letters); d-- > 0;) {
     if (strchr(wanted, t.letters[d])) continue;
-    t.x = bl_regroup(b, bl_reduce(b, BL_ADD, t.x, d), d, 1, NULL, 0);
-    memmove(t.letters + d, t.letters + d + 1, strlen(t.letters + d));
+    t.x = bl_reduce(b, BL_ADD, t.x, d);
+    drop(b, &t, d);
   }
   uint8_t order[BL_MAX_RANK] = {0};
   for (int d = 0, n = 0; wanted[d]; d++) {
@@ -135,11 +141,8 @@ static lettered contract(bl_builder *b, lettered left, lettered right, const cha
   memcpy(result.letters, loop, (size_t)n_loop);
   result.letters[n_loop] = m;
   result.letters[n_loop + 1] = n;
-  if (n == '1')
-    result.x = bl_regroup(b, result.x, n_loop + 1, 1, NULL, 0), result.letters[n_loop + 1] = '\0';
-  if (m == '0')
-    result.x = bl_regroup(b, result.x, n_loop, 1, NULL, 0),
-    memmove(result.letters + n_loop, result.letters + n_loop + 1, 2);
+  if (n == '1') drop(b, &result, n_loop + 1);
+  if (m == '0') drop(b, &result, n_loop);
   return result;
 }
 

@@ -47,7 +47,7 @@ static void advance(bl_builder *b, cell *c, bl_ref x) {
 }
 
 static bl_ref entry(bl_builder *b, bl_ref x, int dim, int64_t index) {
-  return bl_regroup(b, bl_part(b, x, dim, index, 1), dim, 1, NULL, 0);
+  return bl_squeeze(b, bl_part(b, x, dim, index, 1), dim);
 }
 
 static bl_ref stacked(bl_builder *b, bl_ref *parts, int64_t n, int dim) {

@@ -77,7 +77,7 @@ static bl_ref select_one(bl_builder *b, const bl_rule *rule) {
   bl_ref x = bl_nth(b, 0);
   int dim = bl_dim(b, x, bl_int(b, "dim", 0));
   x = bl_slice(b, x, dim, place_named(b, "index", bl_length(b, x, dim), false), bl_count(b, 1), 1);
-  return bl_regroup(b, x, dim, 1, NULL, 0);
+  return bl_squeeze(b, x, dim);
 }
 
 static bl_ref scatter_slice(bl_builder *b, const bl_rule *rule) {

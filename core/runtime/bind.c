@@ -189,7 +189,7 @@ bool bl_bind_launch(const bl_frame *frame, const bl_instruction *in, bl_launch *
   const bl_view *views[BL_MAX_OPERANDS];
   int ranks[BL_MAX_OPERANDS] = {0}; /* of the loops */
   int64_t strides[BL_MAX_OPERANDS] = {0};
-  int n = 1 + in->n_operands - 2 * in->in_place;
+  int n = bl_kernel_operands(in);
   launch->primitive = &in->primitive;
   launch->n_operands = n;
   launch->rank = 0;

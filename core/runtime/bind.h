@@ -27,6 +27,11 @@ static inline bl_ref bl_operand_of(const bl_instruction *in, int i) {
   return i ? in->operands[i - 1] : in->in_place ? in->operands[in->n_operands - 2] : in->results[0];
 }
 
+/* How many there are of those; 0 for another action. */
+static inline int bl_kernel_operands(const bl_instruction *in) {
+  return in->action == BL_DO_KERNEL ? 1 + in->n_operands - 2 * in->in_place : 0;
+}
+
 /* Fills in all but the operands' data. A rank of 0 means that there is nothing to do. A negative
  * size, from bl_size_by_rows, keeps a dimension of its own. */
 bool bl_bind_launch(const bl_frame *frame, const bl_instruction *in, bl_launch *launch);

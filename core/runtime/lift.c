@@ -44,11 +44,8 @@ static const char *why_alone(const bl_program *program) {
 
 static unsigned reaches_of(const bl_program *program, const bl_instruction *in) {
   unsigned reaches = 0;
-  for (int i = 0; i < in->n_operands + in->n_results; i++) {
-    reaches |=
-        1U << program->terms[i < in->n_operands ? in->operands[i] : in->results[i - in->n_operands]]
-                  .reach;
-  }
+  for (int i = 0; i < in->n_operands + in->n_results; i++)
+    reaches |= 1U << program->terms[bl_ref_at(in, i)].reach;
   return reaches;
 }
 

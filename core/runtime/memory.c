@@ -25,8 +25,8 @@ static void find_phases(bl_program *program) {
     }
     phase->end = i + 1;
     if (!in->per_event && !in->tile) continue;
-    for (int o = 0; o < in->n_operands; o++) add_import(program, phase, in->operands[o]);
-    for (int r = 0; r < in->n_results; r++) add_import(program, phase, in->results[r]);
+    for (int o = 0; o < in->n_operands + in->n_results; o++)
+      add_import(program, phase, bl_ref_at(in, o));
   }
 }
 

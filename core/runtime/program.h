@@ -97,9 +97,8 @@ typedef struct bl_instruction {
   bl_primitive primitive;
   int core[BL_MAX_OPERANDS]; /* dimensions, the result's first; -1 for an operand without a loop */
   int output;                /* 1 + the output that it writes, or 0 */
-  bool
-      may_be_idle; /* it adds or subtracts a dense vector for a product, and goes if that is zero */
-  bl_ref dense[3]; /* BL_DENSE: x, the weights and the bias, before they were packed */
+  bool may_be_idle; /* it adds or subtracts a product's offsets, and goes if all are zero */
+  bl_ref dense[3];  /* BL_DENSE: x, the weights and the bias, before they were packed */
 
   int dim;
   uint8_t order[BL_MAX_RANK];
@@ -165,6 +164,11 @@ struct bl_program {
 
 static inline bool bl_is_view(const bl_instruction *in) {
   return in->action <= BL_DO_WINDOW;
+}
+
+/* Counts through the operands, and then the results. */
+static inline bl_ref bl_ref_at(const bl_instruction *in, int i) {
+  return i < in->n_operands ? in->operands[i] : in->results[i - in->n_operands];
 }
 
 /* The term whose memory the result shares, or 0. */

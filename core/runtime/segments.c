@@ -163,7 +163,7 @@ static bl_status add_task(const binder *b, size_t place, bl_error *error) {
     b->work->n_tasks++;
     return BL_OK;
   }
-  for (int i = 0; i < 1 + in->n_operands - 2 * in->in_place; i++) {
+  for (int i = 0; i < bl_kernel_operands(in); i++) {
     bl_ref ref = bl_operand_of(in, i);
     const bl_shape *shape = &runner->program->terms[ref].shape;
     for (int d = 0; d < shape->rank; d++)

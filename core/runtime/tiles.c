@@ -80,24 +80,16 @@ static bool starts_alike(const bl_size *start, const bl_size *length) {
          (start->op == BL_SIZE_MIN && is_number(start->left) && scale_alike(start->right, length));
 }
 
-static bl_ref term_of(const bl_instruction *in, int i) {
-  return i < in->n_operands ? in->operands[i] : in->results[i - in->n_operands];
-}
-
-static int operands_of_kernel(const bl_instruction *in) {
-  return in->action == BL_DO_KERNEL ? 1 + in->n_operands - 2 * in->in_place : 0;
-}
-
 bool bl_suits_segments(const bl_program *program, const bl_instruction *in) {
   if (in->per_event && program->spec.graph->n_symbols > BL_MAX_AXES) return false;
   if (in->call || in->action == BL_DO_CHECK) return !in->call;
   for (int i = 0; i < in->n_operands + in->n_results; i++) {
-    const bl_shape *shape = &program->terms[term_of(in, i)].shape;
+    const bl_shape *shape = &program->terms[bl_ref_at(in, i)].shape;
     for (int d = 0; d < shape->rank; d++) {
       if (!scale_alike(shape->dims[d], shape->dims[d])) return false;
     }
   }
-  const bl_shape *from = &program->terms[term_of(in, 0)].shape;
+  const bl_shape *from = &program->terms[bl_ref_at(in, 0)].shape;
   const bl_shape *to = &program->terms[in->results[0]].shape;
   switch (in->action) {
   case BL_DO_RESHAPE: return regroups_fixed(from, to);
@@ -109,7 +101,7 @@ bool bl_suits_segments(const bl_program *program, const bl_instruction *in) {
            is_number(to->dims[to->rank - 1]);
   default: break;
   }
-  for (int i = 1; i < operands_of_kernel(in); i++) {
+  for (int i = 1; i < bl_kernel_operands(in); i++) {
     const bl_shape *own = &program->terms[bl_operand_of(in, i)].shape;
     to = &program->terms[bl_operand_of(in, 0)].shape;
     if (in->core[i] >= 0 && !broadcasts(own, in->core[i], to, in->core[0])) return false;
@@ -133,8 +125,8 @@ static int axis_of(const bl_program *program, const bl_instruction *in) {
   if (!plain || in->per_event || !bl_suits_segments(program, in)) return NONE;
   int axis = ANY;
   for (int i = 0; i < in->n_operands + in->n_results; i++)
-    axis = joined(axis, axis_of_term(program, &program->terms[term_of(in, i)]));
-  for (int i = 0; i < operands_of_kernel(in); i++) {
+    axis = joined(axis, axis_of_term(program, &program->terms[bl_ref_at(in, i)]));
+  for (int i = 0; i < bl_kernel_operands(in); i++) {
     const bl_term *term = &program->terms[bl_operand_of(in, i)];
     int dim = 0;
     double width = fixed_run(&term->shape, &dim);
@@ -240,9 +232,9 @@ void bl_find_tiles(bl_program *program) {
              BL_NEW(arena, size_t, program->n_terms)};
   for (size_t i = 0; i < program->n_code; i++) {
     for (int o = 0; o < code[i].n_operands + code[i].n_results; o++)
-      t.last_use[program->terms[term_of(&code[i], o)].root] = i;
+      t.last_use[program->terms[bl_ref_at(&code[i], o)].root] = i;
   }
-  for (size_t first = 0, end = 0; first<program->n_code; first = end> first ? end : first + 1) {
+  for (size_t first = 0, end = 0; first < program->n_code; first = end + (end == first)) {
     int axis = axis_of(program, &code[first]);
     int kernels = 0;
     for (end = first; axis != NONE && end < program->n_code && end - first < LONGEST_RUN &&
