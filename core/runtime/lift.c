@@ -3,6 +3,7 @@
  * Terms with rows hold all events' rows, one event after another, and terms of a fixed shape get a
  * hidden dimension for the events. An operation that keeps rows apart, or has none, then runs once
  * for the chunk. Any other runs for each event on that event's part, with the same kernels. */
+#include "beamlet/whole.h"
 #include "runtime/program.h"
 
 static bool is_fixed_from(const bl_term *term, int first) {
@@ -81,6 +82,46 @@ static void span_irregular_terms(bl_program *program) {
   }
 }
 
+/* Whether a term has values for an event that is left out, since no output has a row in it. */
+static bool outlasts_outputs(const bl_program *program, const bl_term *term) {
+  for (size_t i = 0; i < program->spec.graph->n_outputs; i++) {
+    const bl_term *output = &program->terms[program->outputs[i]];
+    if (output->reach != BL_PER_ROW) return false;
+    if (term->reach == BL_PER_ROW && term->symbol == output->symbol) return false;
+  }
+  return true;
+}
+
+/* The operand whose values can make a kernel fail, or 0. */
+static bl_ref checked_operand(const bl_program *program, const bl_instruction *in) {
+  const bl_primitive *p = &in->primitive;
+  bool divides = p->kernel == BL_MAP && bl_op_divides((bl_op)p->op) &&
+                 !bl_dtype_is_float(program->terms[in->results[0]].dtype);
+  if (p->kernel == BL_SCATTER) return in->operands[0];
+  return divides || p->kernel == BL_GATHER ? in->operands[1] : 0;
+}
+
+/* What a phase would have made for an event that it leaves out is arbitrary. An operation that
+ * takes such values as indices or divisors must leave that event out too. */
+static void protect_from_unset(bl_program *program) {
+  bl_instruction *code = program->code;
+  bool *unset = BL_NEW(program->arena, bool, program->n_terms);
+  for (size_t i = 0; i < program->n_code; i++) {
+    if (!code[i].per_event && unset[checked_operand(program, &code[i])]) {
+      size_t origin = code[i].origin;
+      while (i > 0 && code[i - 1].origin == origin) i--;
+      for (size_t j = i; j < program->n_code && code[j].origin == origin; j++)
+        code[j].per_event = true;
+    }
+    const bl_instruction *in = &code[i];
+    bool any = in->per_event;
+    for (int o = 0; in->primitive.kernel != BL_SORT && o < in->n_operands; o++)
+      any |= unset[in->operands[o]];
+    for (int r = 0; r < in->n_results; r++)
+      unset[in->results[r]] = any && outlasts_outputs(program, &program->terms[in->results[r]]);
+  }
+}
+
 /* Constants go first, where they split no phase. */
 static void hoist_constants(bl_program *program) {
   const bl_instruction *code = program->code;
@@ -136,5 +177,6 @@ void bl_lift(bl_program *program) {
   mark_operations(program);
   span_irregular_terms(program);
   for (size_t i = 0; i < first; i++) program->code[i].per_event = false;
+  protect_from_unset(program);
   find_local_terms(program);
 }

@@ -115,6 +115,23 @@ def test_auto_leaves_a_device_that_would_be_slow(cli, device):
     assert "flip takes a launch for each event" in str(report["slow"])
 
 
+@pytest.mark.parametrize("where", ["cpu", *DEVICES])
+def test_an_event_without_rows_gives_no_index_and_no_divisor(cli, where):
+    table = torch.randn(200, 6)
+
+    def look_up(x):
+        first = x[:, 0, 0]
+        index = first.argmax(0, keepdim=True) + first.amax(0, keepdim=True).abs().long()
+        counts = torch.zeros(200).index_add(0, index, table[0, :1])
+        return x + table[index] + counts[:6] + 1000 // (first > -99).sum(0, keepdim=True)
+
+    if where != "cpu":
+        cli.use(where)
+    cli.env["MALLOC_PERTURB_"] = "77"
+    report = check(cli, {"y": Case(look_up)}, save_events(cli))
+    assert report["y"]["calls"] == 1
+
+
 def two_if_large(x):
     """Only the event with 50 rows has such a value."""
     return (x[:, 0, 0] > 100).long() * 2
