@@ -49,4 +49,5 @@ foreach(file ${files})
   set_tests_properties(${name} PROPERTIES TIMEOUT 1200
     ENVIRONMENT "BEAMLET_BUILD=${PROJECT_BINARY_DIR};BEAMLET_SANITIZE=${BEAMLET_SANITIZE}")
 endforeach()
-set_tests_properties(pytorch/inference graph/operators PROPERTIES COST 1000) # these start first
+set_tests_properties(pytorch/inference graph/operators cluster/kill cluster/slurm
+  PROPERTIES COST 1000) # these start first
