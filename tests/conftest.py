@@ -12,7 +12,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("BEAMLET_BUILD", ROOT / "build")).resolve()
-HAS_ROOT = importlib.util.find_spec("ROOT") is not None
+HAS_ROOT = bool(importlib.util.find_spec("ROOT")) and not os.environ.get("BEAMLET_SANITIZE")
 
 unsanitized = pytest.mark.skipif(
     bool(os.environ.get("BEAMLET_SANITIZE")), reason="sanitized builds differ in this"

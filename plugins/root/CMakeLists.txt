@@ -3,7 +3,7 @@ beamlet_find(ROOTNTuple ROOT/RNTupleReader.hxx HINTS ENV ROOTSYS PATH_SUFFIXES i
 beamlet_find(deflate libdeflate.h)
 beamlet_find(zstd zstd.h)
 set(version 0)
-if(TARGET dep::ROOTNTuple)
+if(TARGET dep::ROOTNTuple AND NOT BEAMLET_SANITIZE) # its tests do not run under sanitizers
   file(STRINGS ${ROOTNTuple_INCLUDE}/ROOT/RVersion.hxx parts REGEX "define ROOT_VERSION_M[A-Z]+OR ")
   string(REGEX REPLACE "[^0-9]*([0-9]+)[^0-9]*([0-9]+)" "\\1.\\2" version "${parts}")
 endif()

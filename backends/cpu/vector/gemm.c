@@ -10,6 +10,13 @@ enum { MOST_ROWS = 8, FEW_ROWS = 3, CACHED_WEIGHTS = 16384 };
 /* So that a panel of b stays in the first cache, and a block of a in the second. */
 enum { DEPTH = 16384 / 4 / (USUAL_VECTORS * LANES) / 8 * 8, BLOCK_ROWS = 288, EDGE_ROWS = 48 };
 
+/* Builds that are only for tests would take several times as long. */
+#if defined(BL_EMULATE) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 BL_INLINE int rows_for(int vectors) {
   return vectors == VECTORS ? FEW_ROWS : LANES == 16 || vectors == 1 ? MOST_ROWS : 12 / vectors;
 }
@@ -59,7 +66,7 @@ BL_INLINE void tile(int rows, int vectors, int kind, const panel *p, int64_t i) 
   }
   /* A tile may span two panels, but begins at an even row, so no pair of rows does. */
   int64_t a_at[MOST_ROWS];
-#pragma GCC unroll 8
+  UNROLLED
   for (int r = 0; r < rows; r++) {
     uint64_t row = (uint64_t)i + r;
     a_at[r] = r % 2 ? a_at[r - 1] + a_row
@@ -68,9 +75,7 @@ BL_INLINE void tile(int rows, int vectors, int kind, const panel *p, int64_t i) 
                   : (int64_t)(row / LANES * p->a_panels + row % LANES * a_row);
   }
   vf sums[MOST_ROWS][VECTORS];
-#define EACH_SUM                                         \
-  _Pragma("GCC unroll 8") for (int r = 0; r < rows; r++) \
-      _Pragma("GCC unroll 4") for (int v = 0; v < vectors; v++)
+#define EACH_SUM UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
   float *c = p->c + i * p->c_row;
   if (!(kind & PACKED_B) && start == BIAS_BY_ROW) {
     EACH_SUM sums[r][v] = splat(p->bias[i + r]);
@@ -83,14 +88,14 @@ BL_INLINE void tile(int rows, int vectors, int kind, const panel *p, int64_t i) 
   }
   const char *ahead =
       (const char *)(p->b + vectors * b_at[1]) + i / rows_for(vectors) * p->k * p->stride;
-#pragma GCC unroll 8
+  UNROLLED
   for (int r = 0; fetches && r < rows; r++) __builtin_prefetch(c + (rows + r) * p->c_row);
   for (int t = 0; t < (one_tap ? 1 : g->n_taps); t++) {
     const float *a = p->a + (one_tap ? 0 : g->taps[t].a);
     const float *b = p->b + (one_tap ? 0 : g->taps[t].b);
     for (int64_t k = p->k; k > 0; k--, a += a_column, b += b_row) {
       vf from_b[VECTORS];
-#pragma GCC unroll 4
+      UNROLLED
       for (int v = 0; v < vectors; v++) {
         from_b[v] = load(b + b_at[v]);
         if (fetches) __builtin_prefetch(ahead + b_at[v] * sizeof *b, 0, 2);
@@ -209,7 +214,7 @@ static void run_edge(panel p, int64_t vectors, int64_t m, int64_t width) {
         store(sums + j, relu ? rectified(sum) : sum);
       }
       float *to = c + i * g->c.row;
-#pragma GCC unroll 4
+      UNROLLED
       for (int64_t j = 0; j < width; j++) to[j * step] = sums[j];
     }
     p.a += EDGE_ROWS / LANES * p.a_panels;

@@ -85,7 +85,7 @@ def _draws(node: torch.fx.Node) -> bool:
 
 def _true_lstm_states() -> AbstractContextManager[Any]:
     """PyTorch traces an LSTM's final states with a dimension too many."""
-    layer = decompositions.one_layer_lstm
+    layer: Any = decompositions.one_layer_lstm
 
     def corrected(*args: Any, **kwargs: Any) -> Any:
         outputs, states = layer(*args, **kwargs)
